@@ -2,13 +2,17 @@
 
 import math
 
-ROW, LEFT, WIDTH, TOP = 24, 110, 520, 34
+ROW, LEFT, WIDTH, TOP = 24, 140, 520, 34
 
 
-def bar_chart(ratios):
-    """The scale is logarithmic, so that every bar starts at 1 and twice as good is always the same length."""
-    widest = max(2, *ratios.values())
-    height = TOP + ROW * len(ratios) + 8
+def bar_chart(sections):
+    """Takes the ratios of each section, by its title.
+
+    The scale is logarithmic, so that every bar starts at 1 and twice as good is always the same length.
+    """
+    rows = [row for title, ratios in sections.items() for row in [(title, None), *ratios.items()]]
+    widest = max([2] + [ratio for _, ratio in rows if ratio])
+    height = TOP + ROW * len(rows) + 8
 
     def x_of(ratio):
         return LEFT + WIDTH * math.log(max(ratio, 1)) / math.log(widest)
@@ -19,8 +23,12 @@ def bar_chart(ratios):
         '<rect width="100%" height="100%" fill="white"/>',
         f'<text x="{LEFT}" y="20" font-weight="bold">Times better than the original skynet (log scale)</text>',
     ]
-    for row, (name, ratio) in enumerate(ratios.items()):
-        y, end = TOP + ROW * row, x_of(ratio)
+    for row, (name, ratio) in enumerate(rows):
+        y = TOP + ROW * row
+        if ratio is None:
+            parts.append(f'<text x="{LEFT}" y="{y + 16}" font-style="italic">{name}</text>')
+            continue
+        end = x_of(ratio)
         parts += [
             f'<text x="{LEFT - 8}" y="{y + 14}" text-anchor="end">{name}</text>',
             f'<rect x="{LEFT}" y="{y}" width="{max(end - LEFT, 1):.0f}" height="{ROW - 6}" fill="#2f6fb0"/>',

@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 from game_source import GAME_MODULES
+from programs import program
 from support import servers
 from support.node import free_port, lua_literal
 
@@ -43,7 +44,44 @@ SUITES = {
 }
 # 15,000 connections through the gate, with an agent each or one for all.
 CONNECTION_SERVERS = {"own_agent": "gate_echo", "one_agent": "gate_shared"}
+# Each game's server and players. They send 3,000 requests a second in all, and are measured for 5 s.
+GAMES = {"town": ("town", 1000), "town_10k": ("town", 10000), "arena": ("arena", 1000)}
 BENCH_ACCOUNT = "CREATE DATABASE bench;\nCREATE USER bench@'127.0.0.1';\nGRANT ALL ON bench.* TO bench@'127.0.0.1';\n"
+
+
+def read_figures(process, workload):
+    figures = {}
+    for line in process.stdout:
+        tag, name, value = (line.rstrip("\n").split(" ", 2) + ["", ""])[:3]
+        if tag != "BENCH":
+            continue
+        if name in ("done", "ready"):
+            return figures
+        if name == "failed":
+            sys.exit(f"{workload} failed on {process.args[0]}: {value}")
+        figures[name] = float(value)
+    sys.exit(f"{workload} on {process.args[0]}: the daemon ended or hung before it reported")
+
+
+@contextlib.contextmanager
+def started(command, scratch, workload):
+    """Starts a process, waits until it is done or ready, and yields its figures and its process id."""
+    with subprocess.Popen(command, cwd=scratch, stdout=subprocess.PIPE, text=True) as process:
+        deadline = threading.Timer(TIMEOUT, process.kill)
+        deadline.start()
+        try:
+            yield read_figures(process, workload), process.pid
+        finally:
+            deadline.cancel()
+            process.kill()
+            (scratch / "log").unlink(missing_ok=True)
+
+
+def run_load(tool, scratch, arguments, workload, names):
+    """Runs a load tool, and returns these of its figures, each under the workload's name."""
+    output = subprocess.check_output([program(tool, scratch), *map(str, arguments)], cwd=scratch, text=True)
+    figures = dict(map(str.split, output.splitlines()))
+    return {f"{workload}_{name}": float(figures[name]) for name in names}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,40 +119,28 @@ class Skynet:
         config.write_text("".join(f"{key} = {lua_literal(value)}\n" for key, value in settings.items()))
         return config
 
-    @contextlib.contextmanager
     def daemon(self, suite, workload, port, **settings):
-        """Starts a daemon, waits until it is done or ready, and yields its figures and its process id."""
         command = [self.tree / "skynet", self.write_config(suite, workload, port, settings)]
-        with subprocess.Popen(command, cwd=self.scratch, stdout=subprocess.PIPE, text=True) as process:
-            deadline = threading.Timer(TIMEOUT, process.kill)
-            deadline.start()
-            try:
-                yield self.read_figures(process, workload), process.pid
-            finally:
-                deadline.cancel()
-                process.kill()
-                (self.scratch / "log").unlink(missing_ok=True)
-
-    def read_figures(self, process, workload):
-        figures = {}
-        for line in process.stdout:
-            tag, name, value = (line.rstrip("\n").split(" ", 2) + ["", ""])[:3]
-            if tag != "BENCH":
-                continue
-            if name in ("done", "ready"):
-                return figures
-            if name == "failed":
-                sys.exit(f"{workload} failed on {self.tree}: {value}")
-            figures[name] = float(value)
-        sys.exit(f"{workload} on {self.tree}: the daemon ended or hung before it reported")
+        return started(command, self.scratch, workload)
 
     def hold_connections(self, workload):
         port = free_port()
         with self.daemon("network", CONNECTION_SERVERS[workload], port) as (_, pid):
-            command = [self.scratch / "gate_load", *map(str, (port, int(15000 * self.scale), 5, 10000, pid))]
-            lines = subprocess.check_output(command, text=True).splitlines()
-        figures = {name: float(value) for name, value in map(str.split, lines)}
-        return {f"{workload}_{name}": figures[name] for name in ("connection_kb", "p50_us", "p99_us")}
+            arguments = (port, int(15000 * self.scale), 5, 10000, pid)
+            return run_load("gate_load", self.scratch, arguments, workload, ("connection_kb", "p50_us", "p99_us"))
+
+    def play(self, workload, port, pid, names):
+        game, players = GAMES[workload]
+        arguments = (port, pid, int(players * self.scale), 3000 * self.scale, 5)
+        return run_load(f"{game}_load", self.scratch, arguments, workload, names)
+
+    def host_game(self, workload):
+        port, cjson = free_port(), self.scratch / "cjson.so"
+        if not cjson.exists():  # the original has none of its own
+            cjson.symlink_to(HERE.parents[1] / "luaclib/system_cjson.so")
+        lua_cpath = f"{self.tree}/luaclib/?.so;{self.scratch}/?.so"
+        with self.daemon("game", GAMES[workload][0], port, lua_cpath=lua_cpath) as (_, pid):
+            return self.play(workload, port, pid, ("cpu_us", "p99_us", "kb"))
 
     def use_database(self, workload):
         with contextlib.closing(
@@ -142,6 +168,7 @@ class Skynet:
         return figures
 
     def use_store(self, workload):
+        program("sqlite_loop", self.scratch)
         if workload == "on_mariadb":
             with contextlib.closing(servers.MariaDB(setup=BENCH_ACCOUNT)) as server:
                 server.start()
@@ -152,6 +179,8 @@ class Skynet:
             return self.on_store(workload, f"sqlite:{folder}/agents.db")
 
     def measure(self, workload):
+        if workload in GAMES:
+            return self.host_game(workload)
         if workload in SUITES["durable"]:
             return self.use_store(workload)
         if workload in SUITES["database"]:
@@ -163,8 +192,25 @@ class Skynet:
         server = self.daemon(suite, "cluster_server", port) if workload == "cluster_call" else contextlib.nullcontext()
         with server, self.daemon(suite, workload, port) as (figures, _):
             if workload.endswith("_echo"):
-                return {workload: float(subprocess.check_output([self.scratch / "echo_load", str(port), "256", "2"]))}
+                command = [program("echo_load", self.scratch), str(port), "256", "2"]
+                return {workload: float(subprocess.check_output(command))}
             return figures
+
+
+@dataclasses.dataclass(frozen=True)
+class Floor:
+    """A bare C server that makes the town game's reads and writes."""
+
+    skynet: Skynet
+
+    def measure(self, workload):
+        if GAMES[workload][0] != "town":
+            return {}
+        port, scratch = free_port(), self.skynet.scratch
+        with self.skynet.daemon("game", "town", free_port()):
+            pass  # it has written the packets that the floor sends
+        with started([program("town_floor", scratch), str(port)], scratch, workload) as (_, pid):
+            return self.skynet.play(workload, port, pid, ("cpu_us", "p99_us"))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,8 +4,8 @@ import socket
 import subprocess
 import tempfile
 import threading
-from pathlib import Path
 
+from bench.programs import program
 from support import node
 from support.tree import ROOT
 
@@ -15,8 +15,7 @@ SERVICES = f"{ROOT}/test/bench/services/?.lua"
 class GateLoadTest(node.TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.tool = Path(cls.enterClassContext(tempfile.TemporaryDirectory())) / "gate_load"
-        subprocess.run(["cc", "-D_GNU_SOURCE", ROOT / "test/bench/gate_load.c", "-o", cls.tool], check=True)
+        cls.tool = program("gate_load", cls.enterClassContext(tempfile.TemporaryDirectory()))
 
     def load(self, *arguments):
         return subprocess.run(
