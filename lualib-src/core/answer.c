@@ -146,9 +146,10 @@ int l_reply_if_awaited(lua_State *L) {
 }
 
 // The upvalues of `respond`. PACKER becomes nil once it has been used.
+enum { SOURCE_UPVALUE = 2, SESSION_UPVALUE };
 #define PACKER lua_upvalueindex(1)
-#define SOURCE lua_upvalueindex(2)
-#define SESSION lua_upvalueindex(3)
+#define SOURCE lua_upvalueindex(SOURCE_UPVALUE)
+#define SESSION lua_upvalueindex(SESSION_UPVALUE)
 
 static bool is_test(lua_State *L) {
 	return lua_type(L, 1) == LUA_TSTRING && strcmp(lua_tostring(L, 1), "TEST") == 0;
@@ -186,6 +187,19 @@ static int respond(lua_State *L) {
 	lua_replace(L, PACKER);
 	lua_pushboolean(L, is_awaited);
 	return 1;
+}
+
+int push_kept_request(lua_State *L, int index) {
+	if (lua_tocfunction(L, index) != respond) {
+		return 0;
+	}
+	lua_getupvalue(L, index, SOURCE_UPVALUE);
+	lua_getupvalue(L, index, SESSION_UPVALUE);
+	if (skynet_is_pending(dispatcher_of(L)->context, (uint32_t)lua_tointeger(L, -2), (int)lua_tointeger(L, -1))) {
+		return 2;
+	}
+	lua_pop(L, 2);
+	return 0;
 }
 
 static int respond_to_nobody(lua_State *L) {

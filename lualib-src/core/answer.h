@@ -4,6 +4,10 @@
 
 #include <lua.h>
 
+// If the value is a function from skynet.response whose caller still waits, pushes the request's source and session.
+// Returns how many values it has pushed.
+int push_kept_request(lua_State *L, int index);
+
 // The functions that Lua calls. lualib/skynet/internal/native.d.lua describes them.
 int l_ret(lua_State *L);
 int l_retpack(lua_State *L);

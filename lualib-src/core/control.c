@@ -89,6 +89,9 @@ static int after_wait(lua_State *L, int status, lua_KContext unused) {
 	(void)status;
 	(void)unused;
 	end_sleep(L);
+	if (dispatcher_of(L)->running->wait_fails) {
+		return luaL_error(L, "a circle of waits: the code that is to end this skynet.wait waits for this coroutine");
+	}
 	return 0;
 }
 
@@ -110,7 +113,7 @@ int l_yield(lua_State *L) {
 }
 
 int l_wait(lua_State *L) {
-	begin_sleep(L);
+	begin_sleep(L)->wait_fails = false;
 	return task_suspend(L, after_wait);
 }
 
@@ -154,6 +157,39 @@ int l_wakeup(lua_State *L) {
 	}
 	lua_pushboolean(L, true);
 	return 1;
+}
+
+// Whether only skynet.wakeup can end the task's wait.
+static bool is_in_wait(const struct task *task) {
+	return task != NULL && is_asleep(task) && !task->wait.session.timer_due && task->outcome != OUTCOME_WOKEN;
+}
+
+// (coroutine) -> whether it is in skynet.wait
+int l_is_in_wait(lua_State *L) {
+	lua_pushboolean(L, is_in_wait(to_task(L, 1)));
+	return 1;
+}
+
+// (token) -> the coroutine that is in skynet.wait on it, and the objects in which the dispatcher keeps the token
+int l_find_sleeper(lua_State *L) {
+	lua_settop(L, TOKEN);
+	const struct task *task = find_sleeper(L);
+	if (!is_in_wait(task)) {
+		return 0;
+	}
+	push_thread(L, task->thread);
+	lua_rawgeti(L, LUA_REGISTRYINDEX, task->reference);
+	push_anchor(L, ANCHOR_TOKENS);
+	return 3;
+}
+
+// (token): makes the skynet.wait on it raise an error
+int l_fail_wait(lua_State *L) {
+	lua_settop(L, TOKEN);
+	struct task *task = find_sleeper(L);
+	luaL_argcheck(L, is_in_wait(task), TOKEN, "no coroutine waits on it");
+	task->wait_fails = true;
+	return l_wakeup(L);
 }
 
 static bool is_busy(const struct task *task) {

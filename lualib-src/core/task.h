@@ -26,6 +26,7 @@ struct task {
 	bool is_running;            // its coroutine executes, or has resumed another
 	bool is_forked;             // it has not run yet
 	bool has_token;             // it is listed in ANCHOR_TOKENS
+	bool wait_fails;            // its skynet.wait is in a circle, and raises when the task is resumed
 	bool tidies;                // when it ends, its stack shrinks and the collector takes a step
 	void *origin;               // NULL for a handler or a fork
 	const struct task_callbacks *callbacks;

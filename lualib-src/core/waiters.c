@@ -1,6 +1,7 @@
 // Who waits for whom: see waiters.h.
 #include "core/waiters.h"
 
+#include "core/answer.h"
 #include "core/dispatcher.h"
 #include "core/event.h"
 #include "core/sessions.h"
@@ -8,6 +9,22 @@
 #include "core/task.h"
 
 #include <string.h>
+
+static int push_request(lua_State *L, const struct task *task) {
+	if (!task->request.exists || task->request.session == 0 || task->request.is_label ||
+	    !(task->request.is_open ||
+	      skynet_is_pending(task->dispatcher->context, task->request.source, task->request.session))) {
+		return 0;
+	}
+	lua_pushinteger(L, task->request.source);
+	lua_pushinteger(L, task->request.session);
+	return 2;
+}
+
+int l_request_of(lua_State *L) {
+	const struct task *task = lua_isthread(L, 1) ? task_of(lua_tothread(L, 1)) : NULL;
+	return task != NULL ? push_request(L, task) : push_kept_request(L, 1);
+}
 
 int l_find_waiter(lua_State *L) {
 	struct dispatcher *dispatcher = dispatcher_of(L);
@@ -21,14 +38,7 @@ int l_find_waiter(lua_State *L) {
 	}
 	const struct task *task = CONTAINER_OF(session, struct task, wait.session);
 	push_thread(L, task->thread);
-	if (!task->request.exists || task->request.session == 0 || task->request.is_label ||
-	    !(task->request.is_open ||
-	      skynet_is_pending(dispatcher->context, task->request.source, task->request.session))) {
-		return 1;
-	}
-	lua_pushinteger(L, task->request.source);
-	lua_pushinteger(L, task->request.session);
-	return 3;
+	return 1 + push_request(L, task);
 }
 
 int l_is_lua_service(lua_State *L) {

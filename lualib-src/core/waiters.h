@@ -8,6 +8,9 @@
 // still unanswered, that request's source and session follow.
 int l_find_waiter(lua_State *L);
 
+// (coroutine, or function from skynet.response) -> the source and session of its request, if that is still unanswered
+int l_request_of(lua_State *L);
+
 // (address) -> whether it is a Lua service of this node, and so answers debug commands
 int l_is_lua_service(lua_State *L);
 

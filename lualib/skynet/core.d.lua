@@ -25,7 +25,10 @@ local skynet = require "skynet"
 ---@field expect function
 ---@field call_failure fun(): skynet.FailureCode? why the running task's latest call failed; ask right after pcall
 ---@field fail fun(source: integer, session: integer, code: skynet.FailureCode, text: string) fails a request
+---@field fail_wait function
+---@field find_sleeper function
 ---@field find_waiter function
+---@field is_in_wait function
 ---@field is_alive function
 ---@field label_agent fun(address: integer, manager: string, id: agent_manager.Id) for that service's log lines
 ---@field expect_agents fun(service: string) has the launches and exits of that Lua service logged at debug
@@ -36,6 +39,7 @@ local skynet = require "skynet"
 ---@field message_failure fun(): skynet.FailureCode? of the error message that a callback is handling
 ---@field read_text fun(path: string): string as the config is read; raises with the cause
 ---@field new_router function
+---@field request_of function
 ---@field running function
 ---@field set_tracer function
 ---@field shutdown_time_left function

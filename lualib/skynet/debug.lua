@@ -135,16 +135,35 @@ function builtin.CALLS()
 	skynet.retpack(handled, unanswered - prune_held_requests(), handlers)
 end
 
+---@param waiter any
+---@return boolean|"transaction"
+local function exclusiveness(waiter)
+	local is_exclusive = waiter ~= nil and (waiter == skynet._exclusive or waiter == core.thread_of(skynet._starting))
+	return is_exclusive or waiter ~= nil and waiter == skynet._transaction and "transaction"
+end
+
 ---Describes a call that this service has made. The reply has these values:
 ---  1. whether the service still waits for the call's reply;
 ---  2. whether all its other work waits too, as it does during its start; "transaction" if its transactions do;
----  3. and 4. the source and session of the request whose handler made the call.
+---  3. and 4. the source and session of the request whose handler made the call, or waits for the fork that did;
+---  5. whether 2 to 4 are only suspected.
 ---@param session integer of that call
-function builtin.CALLER(session)
+---@param needs_proof? boolean nothing may be only suspected. That can take as long as a garbage collection
+function builtin.CALLER(session, needs_proof)
 	local waiter, source, its_session = core.find_waiter(session)
-	local is_exclusive = waiter ~= nil and (waiter == skynet._exclusive or waiter == core.thread_of(skynet._starting))
-	local is_transaction = waiter ~= nil and waiter == skynet._transaction
-	skynet.retpack(waiter ~= nil, is_exclusive or is_transaction and "transaction", source, its_session)
+	local dependent = type(waiter) == "thread"
+		and not (source or exclusiveness(waiter))
+		and require("skynet.internal.dependents").follow(waiter, exclusiveness, needs_proof)
+	if dependent then
+		source, its_session = core.request_of(dependent)
+	end
+	skynet.retpack(
+		waiter ~= nil,
+		exclusiveness(dependent or waiter),
+		source,
+		its_session,
+		dependent and not needs_proof
+	)
 end
 
 ---@param protocol string|boolean|nil may be left out, for "lua"

@@ -7,7 +7,7 @@ local waits = require "agent_manager.internal.waits"
 
 ---The requests of one multi_load_agent or multi_destroy_agent have one caller, which is traced once.
 ---@class agent_manager.CommonTrace
----@field waiters? agent_manager.Waiter[]
+---@field waiters? agent_manager.Waiters
 ---@field pending? function[] wait for the trace
 
 ---@class agent_manager.HeldCalls
@@ -24,7 +24,7 @@ end
 
 ---@param wait agent_manager.Wait
 ---@param common agent_manager.CommonTrace
----@param done fun(waiters: agent_manager.Waiter[])
+---@param done fun(waiters: agent_manager.Waiters)
 local function trace_once(wait, common, done)
 	if common.waiters then
 		return done(common.waiters)
@@ -48,7 +48,7 @@ function HeldCalls:trace(request)
 		wait:finish()
 	end
 	trace_once(wait, request.common_trace or {}, function(waiters)
-		if not request.since or #waiters == 0 then
+		if not request.since then
 			return
 		end
 		wait:report(waiters, request.id, function(deadlock)
@@ -58,7 +58,9 @@ function HeldCalls:trace(request)
 				lifecycle:break_circle(request)
 			end
 		end)
-		lifecycle:traced(request, waiters)
+		if #waiters > 0 then
+			lifecycle:traced(request, waiters)
+		end
 	end)
 end
 

@@ -26,7 +26,7 @@ function waits.new(source, session)
 end
 
 ---Has `done` called with the agents that wait for this call, the nearest first.
----@param done fun(waiters: agent_manager.Waiter[])
+---@param done fun(waiters: agent_manager.Waiters)
 function Wait:trace(done)
 	skynet._expect(".agent_registry", "lua", function(ok, payload, size)
 		done(ok and skynet.unpack(payload, size) or {})
@@ -34,12 +34,12 @@ function Wait:trace(done)
 end
 
 ---Adds the wait to the registry's graph, until `finish`.
----@param waiters agent_manager.Waiter[]
+---@param waiters agent_manager.Waiters
 ---@param id? agent_manager.Id of the agent that is awaited, if a manager reports; nil if that agent does
 ---@param on_circle fun(deadlock?: string) gets the error for this call, or nil if putting off a stop breaks the circle
 ---@param gives_way? boolean the latter has been done already
 function Wait:report(waiters, id, on_circle, gives_way)
-	if self.is_finished or #waiters == 0 then
+	if self.is_finished or #(waiters.suspected or waiters) == 0 then
 		return
 	end
 	local wait = { source = self.source, session = self.session, waiters = waiters, gives_way = gives_way }

@@ -14,7 +14,7 @@ local RUN_ITEM = skynet.packstring(false, "run_item")
 ---@class agent_manager.ItemTry
 ---@field item? agent_manager.InboxItem
 ---@field waiter? thread until the try has ended
----@field handler? thread
+---@field has_handler? boolean
 ---@field began? number when the command began
 ---@field failure? agent_manager.Failure
 
@@ -78,7 +78,7 @@ end
 ---The handler of the order "run_item".
 function items.handle()
 	local _ <close> = try_ends
-	try.handler = core.running()
+	try.has_handler = true
 	try.failure = replies.error_failure "its handler was killed"
 	local start = jobs.start_stopwatch
 	local _ <close> = start and start(jobs.commands, (select(3, pcall(skynet.unpack, try.item.body))))
@@ -87,7 +87,8 @@ end
 
 ---No caller waits for an item, so nothing else would end a command that is stuck.
 local function kill_handler()
-	local handler, text = assert(try.handler), ("its command did not return within %g s"):format(jobs.wait_timeout)
+	local handler = assert(skynet._transaction)
+	local text = ("its command did not return within %g s"):format(jobs.wait_timeout)
 	try.failure, try.began = replies.error_failure(text, debug.traceback(handler, "")), nil
 	skynet.killthread(handler)
 end
@@ -102,11 +103,11 @@ function items.try(item)
 		local left = jobs.wait_timeout - (try.began and transactions.now() - try.began or 0)
 		if left <= 0 then
 			kill_handler()
-		elseif skynet.sleep(left * 100) ~= "BREAK" and not try.handler and skynet.mqlen() == 0 then
+		elseif skynet.sleep(left * 100) ~= "BREAK" and not try.has_handler and skynet.mqlen() == 0 then
 			error("the handler of a post or reminder could not start", 0)
 		end
 	end
-	try.item, try.handler = nil, nil
+	try.item = nil
 	return try.failure
 end
 

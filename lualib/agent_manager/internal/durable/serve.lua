@@ -23,8 +23,10 @@ return function(action, ...)
 	if skynet._transaction == skynet._running() then
 		return action(...)
 	elseif coroutine.running() ~= skynet._running() then
-		local confined = require "agent_manager.internal.durable.confine"(action)
-		return results(once_stored(transactions.run(nil, confined, ...)))
+		action = require "agent_manager.internal.durable.confine"(action)
+	end
+	if skynet._transaction then
+		return results(once_stored(require "agent_manager.internal.durable.fork_circles"(action, ...)))
 	end
 	return results(once_stored(transactions.run(nil, action, ...)))
 end
