@@ -3,6 +3,7 @@
 --
 -- A request is a manager's name, the caller's own id if it is an agent of that manager, an operation, its subject and
 -- further values. It takes no coroutine. A command is `false`, the command's name and its arguments.
+-- Most calls for one agent, and their answers, pass in C: see lualib-src/core/relay.c.
 local Forwarding = require "agent_manager.internal.cluster.forwarding"
 local Hosting = require "agent_manager.internal.cluster.hosting"
 local Map = require "agent_manager.internal.cluster.map"
@@ -31,10 +32,12 @@ local in_flight, abandoned = Forwarding.in_flight, Forwarding.abandoned
 
 ---@type table<string, agent_manager.cluster.Forwarding>, table<string, agent_manager.cluster.Hosting>
 local forwardings, hostings = {}, {}
+---@type table<string, agent_manager.cluster.Router> of the forwardings
+local routers = {}
 ---@type table<string, cluster.Member>
 local known_members = {}
----@type integer, fun(now: number)
-local clusterd, check_pause
+---@type integer, fun(now: number), function
+local clusterd, check_pause, take_relayed
 local is_draining, is_in_doubt, is_syncing = false, false, false
 
 ---@param name string
@@ -42,7 +45,8 @@ local is_draining, is_in_doubt, is_syncing = false, false, false
 local function forwarding_of(name)
 	if not forwardings[name] then
 		forwardings[name] = Forwarding.new(name)
-		forwardings[name].router:suspend(is_in_doubt)
+		routers[name] = forwardings[name].router
+		routers[name]:suspend(is_in_doubt)
 		forwardings[name]:update_timeout()
 	end
 	return forwardings[name]
@@ -333,21 +337,9 @@ local function find_local_manager(name)
 		or nil
 end
 
----@return boolean is_request
-local function on_request(payload, size, session, source)
-	local name, own, operation, subject, rest = core.unpack_head(payload, size, 4)
-	if not name then
-		return false
-	end
-	local forwarding, now = forwardings[name] or forwarding_of(name), hpc() / 1e9
-	local manager = not hostings[name] and not next(forwarding.offers) and find_local_manager(name)
-	if manager then
-		core.redirect(manager, source, LUA, session, skynet.packstring(operation, subject) .. rest)
-		return true
-	end
-	check_pause(now)
-	---@type agent_manager.cluster.Job
-	local job = {
+---@return agent_manager.cluster.Job
+local function new_job(forwarding, operation, subject, rest, source, session)
+	return {
 		forwarding = forwarding,
 		operation = operation,
 		subject = subject,
@@ -361,7 +353,34 @@ local function on_request(payload, size, session, source)
 		peer = nil,
 		place = nil,
 	}
-	by_name[operation](job, now, own)
+end
+
+local function take_over_from_relay()
+	for onward_session, since, source, session, name, _, operation, id, rest in take_relayed do
+		local job = new_job(forwardings[name], operation, id, rest, source, session)
+		job.shard, in_flight[onward_session] = shards.of(id), job
+		routers[name]:record(job, since)
+	end
+end
+
+---@return boolean is_request
+local function on_request(payload, size, session, source)
+	local now = hpc() / 1e9
+	check_pause(now)
+	if source == membership then
+		return false
+	end
+	local name, own, operation, subject, rest = core.unpack_head(payload, size, 4)
+	if not name then
+		return false
+	end
+	local forwarding = forwardings[name] or forwarding_of(name)
+	local manager = not hostings[name] and not next(forwarding.offers) and find_local_manager(name)
+	if manager then
+		core.redirect(manager, source, LUA, session, skynet.packstring(operation, subject) .. rest)
+	else
+		by_name[operation](new_job(forwarding, operation, subject, rest, source, session), now, own)
+	end
 	return true
 end
 
@@ -378,17 +397,23 @@ local function answer_trace(payload, size, session, source)
 end
 
 local function on_message(message_type, payload, size, session, source)
-	local request = (message_type == RESPONSE or message_type == ERROR) and in_flight[session]
+	local request = message_type == RESPONSE and in_flight[session]
+	if request and Forwarding.pass_on(request, core.tostring(payload, size) or "") then
+		in_flight[session] = nil
+		return
+	end
+	take_over_from_relay()
+	request = (message_type == RESPONSE or message_type == ERROR) and in_flight[session]
 	if request then
 		in_flight[session] = nil
 		if message_type == RESPONSE then
-			Forwarding.on_response(request, payload, size)
+			Forwarding.on_response(request, core.tostring(payload, size) or "")
 		else
 			Forwarding.on_error(request, core.message_failure(), core.tostring(payload, size) or "refused")
 		end
 	elseif abandoned[session] and (message_type == RESPONSE or message_type == ERROR) then
 		abandoned[session] = nil
-	elseif message_type == LUA and source ~= membership and on_request(payload, size, session, source) then
+	elseif message_type == LUA and on_request(payload, size, session, source) then
 		return
 	elseif not (message_type == skynet.PTYPE_DEBUG and answer_trace(payload, size, session, source)) then
 		skynet.dispatch_message(message_type, payload, size, session, source)
@@ -422,6 +447,8 @@ skynet.start(function()
 	setmetatable(commands, { __gc = stop_node })
 	skynet.on_shutdown(begin_stopping, FIRST_STAGE)
 	skynet.on_shutdown(finish_stopping, LAST_STAGE)
-	core.callback(on_message)
+	local relay, take = core.new_relay(on_message, routers, { message = true, try = true }, wire.RETURNED)
+	take_relayed = take
+	core.callback(relay)
 	skynet.register(wire.ROUTER)
 end)

@@ -13,7 +13,7 @@
 //   task
 //   event
 //   node, forward, answer, control   the functions that Lua calls
-//   call, waiters, router
+//   call, waiters, router, shard, relay
 //   dispatch                         incoming messages
 //   start, library                   starting a service; the tables of functions
 //

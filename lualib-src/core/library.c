@@ -12,7 +12,9 @@
 #include "core/node.h"
 #include "core/outgoing.h"
 #include "core/profile.h"
+#include "core/relay.h"
 #include "core/router.h"
+#include "core/shard.h"
 #include "core/start.h"
 #include "core/trace.h"
 #include "core/waiters.h"
@@ -124,6 +126,8 @@ static const luaL_Reg core_functions[] = {
 	{"watch", l_core_watch},
 	{"unpack_head", unpack_head},
 	{"new_router", l_new_router},
+	{"new_relay", l_new_relay},
+	{"shard_of", l_shard_of},
 	{"find_waiter", l_find_waiter},
 	{"request_of", l_request_of},
 	{"is_in_wait", l_is_in_wait},

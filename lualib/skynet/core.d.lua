@@ -38,10 +38,12 @@ local skynet = require "skynet"
 ---@field mark_failed function
 ---@field message_failure fun(): skynet.FailureCode? of the error message that a callback is handling
 ---@field read_text fun(path: string): string as the config is read; raises with the cause
+---@field new_relay function
 ---@field new_router function
 ---@field request_of function
 ---@field running function
 ---@field set_tracer function
+---@field shard_of fun(id: integer|string): integer
 ---@field shutdown_time_left function
 ---@field thread_of function
 ---@field unpack_head function

@@ -40,6 +40,17 @@ case("an id has the shard that it has on every node and in every release", funct
 	equal(found, { 1, 789, 789, 523, 380, 1, 820, 464 })
 end)
 
+case("a string has the shard of an integer only if it is the same id", function()
+	for _, id in ipairs { 0, 1, -1, 10, -305, math.maxinteger, math.mininteger } do
+		equal(shards.of(tostring(id)), shards.of(id))
+	end
+	local found = {}
+	for i, id in ipairs { "-", "-0", "00", "+7", "7 ", "9223372036854775808", "-9223372036854775809", "7\0", "\xff" } do
+		found[i] = shards.of(id)
+	end
+	equal(found, { 553, 628, 629, 99, 855, 173, 103, 615, 981 })
+end)
+
 case("a new map is even, and moves only what it must", function()
 	for _ in testing.seeds(3) do
 		local map, offers = Map.EMPTY, { n0 = { run = "first" } }
@@ -73,7 +84,7 @@ end)
 
 case("moves fail no request, keep each sender's order and every login, and never double an agent", function()
 	local counts = run_seeds(MOVES, SEEDS)
-	assert(counts.returned > SEEDS and counts.arrivals > 10 * SEEDS)
+	assert(counts.returned > SEEDS and counts.arrivals > 10 * SEEDS and counts.relayed > 10 * SEEDS)
 end)
 
 case("through crashes and broken connections, requests keep their order and run at most once", function()

@@ -251,7 +251,14 @@ function Node:submit(job)
 		all[shard] = shard
 	end
 	self:post(function()
-		self.router:submit(job.key and job or { shards = all, whole = job }, self.world.now)
+		local peer = job.is_call and self.router.open[job.shard]
+		if peer then -- as relay.c does
+			self.world:count "relayed"
+			self.router.host.send(peer, job)
+			self.router:record(job, self.world.now)
+		else
+			self.router:submit(job.key and job or { shards = all, whole = job }, self.world.now)
+		end
 	end)
 	return job
 end

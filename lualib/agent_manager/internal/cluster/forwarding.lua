@@ -137,19 +137,30 @@ end
 
 -- Answers
 
+---Passes on an answer that needs nothing else.
 ---@param request agent_manager.cluster.Routed
----@param payload lightuserdata
----@param size integer
-function Forwarding.on_response(request, payload, size)
-	local job, answer = request.whole or request, core.tostring(payload, size) or ""
+---@param answer string
+---@return boolean is_passed
+function Forwarding.pass_on(request, answer)
+	local job = request.whole or request
+	if answer == RETURNED or job.on_answer then
+		return false
+	elseif job.session ~= 0 then
+		send(job.source, RESPONSE, job.session, answer)
+	end
+	return job.session ~= 0 or answer == ""
+end
+
+---@param request agent_manager.cluster.Routed
+---@param answer string which `pass_on` has left
+function Forwarding.on_response(request, answer)
+	local job = request.whole or request
 	if answer == RETURNED then
 		job.forwarding.router:returned(request)
 		job.forwarding:schedule()
 	elseif job.on_answer then
 		job.on_answer(answer, request)
-	elseif job.session ~= 0 then
-		send(job.source, RESPONSE, job.session, answer)
-	elseif answer ~= "" then
+	else
 		job.forwarding.router:returned_for(request, skynet.unpack(answer))
 		job.forwarding:schedule()
 	end

@@ -8,6 +8,9 @@
 --
 -- Meanwhile the requests are held, in the order in which they first came. A shard's requests go to a new owner only
 -- after the sync with the old one. The new owner in turn runs them only after the old owner's: see gate.lua.
+--
+-- A shard is *open* while its next request would simply follow its last one. The router's host may then send requests
+-- by itself, which it does in C. Before it calls anything else here, it must `record` those that have no answer yet.
 local Map = require "agent_manager.internal.cluster.map"
 local shards = require "agent_manager.internal.cluster.shards"
 
@@ -59,6 +62,7 @@ local BETWEEN_EXPIRIES = 0.25
 ---@field most_held integer
 ---@field held agent_manager.cluster.Routed[]
 ---@field last table<integer, agent_manager.cluster.Peer> by shard, the peer that may still return one of its requests
+---@field open table<integer, agent_manager.cluster.Peer> by shard
 ---@field private host agent_manager.cluster.RouterHost
 ---@field private peers table<string, agent_manager.cluster.Peer> by run
 ---@field private owners table<integer, agent_manager.cluster.Peer>
@@ -83,6 +87,7 @@ function Router.new(host, timeout, most_held)
 		most_held = most_held,
 		held = {},
 		last = {},
+		open = {},
 		peers = {},
 		owners = {},
 		blocked = {},
@@ -126,7 +131,7 @@ function Router:end_sync(peer, is_serving)
 		self:refuse_overtaken(peer)
 	end
 	peer.sync, self.needs_release = nil, self.needs_release or is_serving == true
-	peer.version = is_serving and self.map.version or nil
+	peer.version, self.open = is_serving and self.map.version or nil, {}
 	peer.retry_at = not is_serving and self.host.now() + BETWEEN_SYNCS or nil
 end
 
@@ -137,7 +142,7 @@ function Router:begin_sync(peer)
 		return
 	end
 	local sync, version = {}, self.map.version
-	peer.version, peer.sync = nil, sync
+	peer.version, peer.sync, self.open = nil, sync, {}
 	self.host.sync(peer, self.map.text, function(is_serving, text)
 		local map = Map.newer(self.map, text)
 		local is_shared = map ~= self.map or map.version == version or map.text == text
@@ -209,7 +214,7 @@ end
 ---While the router is suspended, it holds all requests.
 ---@param is_suspended boolean
 function Router:suspend(is_suspended)
-	self.is_suspended, self.needs_release = is_suspended, true
+	self.is_suspended, self.needs_release, self.open = is_suspended, true, {}
 end
 
 ---@private
@@ -220,7 +225,7 @@ function Router:hold(request)
 		self.host.hold(request)
 	end
 	for _, shard in ipairs(request.shards or { request.shard }) do
-		self.blocked[shard] = true
+		self.blocked[shard], self.open[shard] = true, nil
 	end
 end
 
@@ -334,7 +339,7 @@ function Router:submit(request, now)
 	local peer = shard and self:peer_for(shard)
 	self.arrivals, request.number, request.since = number, number, now
 	if shard and peer then
-		self.last[shard] = peer
+		self.last[shard], self.open[shard] = peer, peer
 		self:send(peer, request)
 	elseif #self.held >= self.most_held then
 		self.host.refuse(request, "overloaded")
@@ -342,6 +347,14 @@ function Router:submit(request, now)
 		self:dispatch(request)
 	end
 	return peer ~= nil
+end
+
+---@param request agent_manager.cluster.Routed has been sent to the peer of its open shard
+---@param since number
+function Router:record(request, since)
+	local peer = self.open[request.shard]
+	self.arrivals, peer.sent = self.arrivals + 1, peer.sent + 1
+	request.number, request.since, request.peer, request.place = self.arrivals, since, peer, peer.sent
 end
 
 -- Acting
