@@ -1,4 +1,8 @@
 // The process's set of immortal strings, and the hash seed that all states have in common.
+//
+// With many services, a state's own string table is seldom in the processor's cache, and this set always is. So a state
+// searches here first. Immortal strings are numbered in the order of their creation. A state's `twinless` is how many
+// there were when it last owned no string. It has found each of those here ever since, so it has made no copy of them.
 #include "vm/intern.h"
 
 #include "skynet_vm.h"
@@ -13,8 +17,18 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+enum { NAME_CACHE_BITS = 8 };
+
+// Comes just before each immortal string.
+struct prefix {
+	_Alignas(TString) unsigned number;
+};
+
 // Written under immortal_lock. The release store pairs with the acquire load in `intern_find`.
 static struct string_set *_Atomic immortals;
+
+// How many strings the set has. Stored after `immortals`; the release pairs with the acquire in `intern_find_for`.
+static atomic_uint published;
 
 // Under immortal_lock.
 static TString *newest;
@@ -23,8 +37,38 @@ static TString *newest;
 static unsigned seed;
 static _Thread_local bool is_starting;
 
+// The immortal strings that this thread has lately made from C strings, by the address of the C string.
+static _Thread_local TString *names[1 << NAME_CACHE_BITS];
+
 TString *intern_find(const char *text, size_t length, unsigned hash) {
 	return string_set_find(atomic_load_explicit(&immortals, memory_order_acquire), text, length, hash);
+}
+
+TString *intern_find_for(global_State *g, const char *text, size_t length, unsigned hash) {
+	if (g->strt.nuse == 0) {
+		g->twinless = atomic_load_explicit(&published, memory_order_acquire);
+	}
+	return intern_find(text, length, hash);
+}
+
+bool intern_is_only_copy(const global_State *g, const TString *immortal) {
+	return ((const struct prefix *)immortal - 1)->number < g->twinless;
+}
+
+static TString **name_slot(const char *name) {
+	return &names[(point2uint(name) * 0x9e3779b9U) >> (32 - NAME_CACHE_BITS)];
+}
+
+TString *intern_recall_name(const global_State *g, const char *name) {
+	TString *string = *name_slot(name);
+	return string != NULL && intern_is_only_copy(g, string) && strcmp(name, getshrstr(string)) == 0 ? string : NULL;
+}
+
+TString *intern_remember_name(const char *name, TString *string) {
+	if (luai_isshared(string)) {
+		*name_slot(name) = string;
+	}
+	return string;
 }
 
 static TString *publish(const char *text, size_t length, lu_byte reserved_word) {
@@ -35,11 +79,12 @@ static TString *publish(const char *text, size_t length, lu_byte reserved_word) 
 		return string;
 	}
 	struct string_set *set = string_set_with_room(immortals, immortal_alloc);
-	void *memory = set != NULL ? immortal_alloc(sizelstring(length)) : NULL;
-	if (memory == NULL) {
+	struct prefix *prefix = set != NULL ? immortal_alloc(sizeof *prefix + sizelstring(length)) : NULL;
+	if (prefix == NULL) {
 		return NULL;
 	}
-	string = shared_string_init(memory, text, length, hash);
+	prefix->number = (unsigned)set->count;
+	string = shared_string_init(prefix + 1, text, length, hash);
 	if (string->tt == LUA_VSHRSTR) {
 		string->extra = reserved_word;
 		string->u.hnext = newest;
@@ -47,6 +92,7 @@ static TString *publish(const char *text, size_t length, lu_byte reserved_word) 
 	}
 	string_set_add(set, string);
 	atomic_store_explicit(&immortals, set, memory_order_release);
+	atomic_store_explicit(&published, (unsigned)set->count, memory_order_release);
 	return string;
 }
 

@@ -1,11 +1,14 @@
 // Immortal strings: shared strings that are never freed, and that Lua's string interning can find. Any thread.
 //
-// A state looks for a short string in its own string table, then here, and creates it only if both searches fail. So a
-// state that owns a string never gets the immortal one from interning, and a string can be added here at any time.
+// A state creates a short string only if the text is neither here nor in its own string table. If both have it, the
+// state's own string wins, so a string can be added here at any time.
 #ifndef VM_INTERN_H
 #define VM_INTERN_H
 
 #include "vm/internals.h"
+
+// The immortal string with this text and hash, or NULL.
+TString *intern_find(const char *text, size_t length, unsigned hash);
 
 // The immortal string, short or long, with this text. NULL when out of memory.
 TString *intern_immortal(const char *text, size_t length);

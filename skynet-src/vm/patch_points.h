@@ -16,16 +16,27 @@ enum {
 
 // Shared objects
 
+struct global_State;
+
 unsigned intern_seed(void);
-TString *intern_find(const char *text, size_t length, unsigned hash);
+TString *intern_find_for(struct global_State *g, const char *text, size_t length, unsigned hash);
+bool intern_is_only_copy(const struct global_State *g, const TString *immortal);
+TString *intern_recall_name(const struct global_State *g, const char *name);
+TString *intern_remember_name(const char *name, TString *string);
 void holds_after_marking(lua_State *L);
 void holds_close(lua_State *L);
 
 #define luai_isshared(object) (((object)->marked & SHARED_AGE) == SHARED_AGE)
 // Every state hashes alike, so a shared string's hash is good in all of them.
 #define luai_makeseed(L) intern_seed()
-// The state has no short string with this text. Gives a shared one, or NULL.
-#define luai_findshared intern_find
+// The state needs a short string with this text. Gives a shared one, or NULL.
+#define luai_findshared intern_find_for
+// True if the state cannot own a string with the same text, so that Lua need not search for one.
+#define luai_isonlycopy intern_is_only_copy
+// A cache in front of the state's own cache of the C strings that the API is given. A miss gives NULL.
+#define luai_recallname intern_recall_name
+// Offers that cache the string for a C string, and gives the string back.
+#define luai_remembername intern_remember_name
 // The length of a shared table whose array ends in an empty slot. Lua would search for it, and store a hint.
 #define luai_sharedlength(table) ((lua_Unsigned)(table)->array[(table)->alimit - 1].value_.i)
 // A collection has marked all that is alive, and has freed nothing yet.

@@ -1,7 +1,7 @@
 // Lua states that share code behave as states that do not: whatever strings they own, on any thread, at any limit.
 #include "skynet.h"
 #include "skynet_vm.h"
-#include "vm/internals.h"
+#include "vm/intern.h"
 #include "vm/snapshot.h"
 
 #include <lauxlib.h>
@@ -185,6 +185,30 @@ static void a_reused_c_buffer_names_what_it_holds_now(void **unused) {
 		lua_gc(L, LUA_GCCOLLECT);
 	}
 	skynet_vm_delete(vm);
+}
+
+static const void *address_of_name(struct skynet_vm *vm, const char *name) {
+	lua_State *L = skynet_vm_state(vm);
+	lua_pushstring(L, name);
+	lua_pushlstring(L, name, strlen(name));
+	assert_ptr_equal(lua_topointer(L, -1), lua_topointer(L, -2));
+	return lua_topointer(L, -1);
+}
+
+static void a_state_keeps_its_own_string_when_the_text_becomes_immortal(void **unused) {
+	(void)unused;
+	static const char name[] = "owned_before_it_was_shared";
+	struct skynet_vm *owner = open_vm(), *older = open_vm();
+	const void *own = address_of_name(owner, name);
+	const void *immortal = intern_immortal(name, strlen(name));
+	struct skynet_vm *newer = open_vm();
+	assert_ptr_not_equal(own, immortal);
+	assert_ptr_equal(address_of_name(newer, name), immortal);
+	assert_ptr_equal(address_of_name(older, name), immortal);
+	assert_ptr_equal(address_of_name(owner, name), own);
+	skynet_vm_delete(owner);
+	skynet_vm_delete(older);
+	skynet_vm_delete(newer);
 }
 
 static void integers_concatenate_as_they_print(void **unused) {
@@ -482,6 +506,7 @@ int main(void) {
 		cmocka_unit_test(debugging_sees_no_difference),
 		cmocka_unit_test(shared_strings_are_values_in_weak_tables),
 		cmocka_unit_test(a_reused_c_buffer_names_what_it_holds_now),
+		cmocka_unit_test(a_state_keeps_its_own_string_when_the_text_becomes_immortal),
 		cmocka_unit_test(integers_concatenate_as_they_print),
 		cmocka_unit_test(math_has_only_what_the_manual_lists),
 		cmocka_unit_test(a_module_table_is_made_at_its_final_size),
