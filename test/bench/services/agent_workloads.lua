@@ -82,10 +82,15 @@ function workload.agents_300k()
 	idle_agents("agents_300k", scaled(300000))
 end
 
+local function cpu_seconds(service)
+	return skynet.call(service, "debug", "STAT").cpu
+end
+
 -- No id is asked for twice, so every call evicts one agent and loads another.
 function workload.agent_churn()
 	local capacity, callers, count = 1000, 64, scaled(500)
 	local manager = populate("churn", capacity)
+	local cpu_before = cpu_seconds ".agent_manager.churn"
 	figure("agent_reloads", callers * count / measure.seconds(function()
 		measure.together(callers, function(caller)
 			for i = 1, count do
@@ -94,6 +99,7 @@ function workload.agent_churn()
 			end
 		end)
 	end))
+	figure("agent_miss_manager_us", (cpu_seconds ".agent_manager.churn" - cpu_before) / (callers * count) * 1e6)
 	local stats = manager:stats()
 	assert(stats.loads == capacity + callers * count and stats.evictions >= callers * count and stats.live <= capacity)
 end
