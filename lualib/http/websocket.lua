@@ -18,6 +18,8 @@ local DRAIN_TIME = 100
 local ABNORMAL_CLOSURE, INTERNAL_ERROR = 1006, 1011
 local DEFAULT_PORTS = { ws = 80, wss = 443 }
 
+local OPCODES, encode = frames.OPCODES, frames.encode
+
 ---@class http.websocket.Options
 ---@field max_message? number bytes; by default the config's `websocket_max_message`
 ---@field tls_context? ltls.Context
@@ -61,13 +63,13 @@ end
 
 ---Does nothing between a close frame and the close of the socket, which is when the last callback runs.
 ---@param connection http.websocket.Connection
----@param kind string
+---@param kind? string by default text, unless the payload is not UTF-8
 ---@param payload string
 ---@param masking_key? integer
 local function send(connection, kind, payload, masking_key)
 	if connection.state == "open" then
 		local mask = connection.is_client and (masking_key and (">I4"):pack(masking_key) or crypt.randomkey():sub(5))
-		connection.transport.write(frames.encode(kind, payload, mask or nil))
+		connection.transport.write(encode(kind and OPCODES[kind], payload, mask or nil))
 	elseif connection.state == "opening" then
 		error(("websocket %d has not finished its handshake"):format(connection.id), 3)
 	elseif connection.state == "closed" then
@@ -147,7 +149,7 @@ local function open_as_server(connection, is_secure, options)
 	deadline:cancel()
 	connection.subprotocol = handshake.accept(stream.write, request.method, request.header, options)
 	connection.real_ip = request.header["x-real-ip"]
-	connection.receive = frames.receiver(input, true, limit)
+	connection.receive = frames.receiver(stream.read, input:rest(), true, limit)
 	connection.state = "open"
 	return request.header, request.url
 end
@@ -284,7 +286,7 @@ function websocket.connect(address, header, timeout, options)
 		end
 		local status, first, answer = internal.exchange(stream, head, body)
 		connection.subprotocol = check_answer(status, answer)
-		return frames.receiver(reader.new(stream.read, first), false, limit)
+		return frames.receiver(stream.read, first or "", false, limit)
 	end)
 	connections[stream.id] = connection
 	return stream.id
@@ -323,12 +325,10 @@ end
 ---@param kind? "text"|"binary" by default text, unless the data is not UTF-8
 ---@param masking_key? integer for a client, in place of a random one
 function websocket.write(id, data, kind, masking_key)
-	data = data or ""
-	kind = kind or (utf8.len(data) and "text" or "binary")
-	if kind ~= "text" and kind ~= "binary" then
+	if kind and kind ~= "text" and kind ~= "binary" then
 		error(('a websocket message is "text" or "binary", not %s'):format(kind), 2)
 	end
-	send(get_connection(id), kind, data, masking_key)
+	send(connections[id] or get_connection(id), kind or nil, data or "", masking_key)
 end
 
 ---@param id integer

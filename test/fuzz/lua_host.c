@@ -13,6 +13,7 @@
 int luaopen_bson(lua_State *L);
 int luaopen_skynet_cluster_core(lua_State *L);
 int luaopen_skynet_crypt(lua_State *L);
+int luaopen_skynet_internal_websocket(lua_State *L);
 int luaopen_skynet_netpack(lua_State *L);
 int luaopen_sproto_core(lua_State *L);
 
@@ -87,6 +88,7 @@ static lua_State *load_target(void) {
 		{"fuzz.socket_buffer", open_socket_buffer},
 		{"skynet.cluster.core", luaopen_skynet_cluster_core},
 		{"skynet.crypt", luaopen_skynet_crypt},
+		{"skynet.internal.websocket", luaopen_skynet_internal_websocket},
 		{"skynet.netpack", luaopen_skynet_netpack},
 		{"sproto.core", luaopen_sproto_core},
 		{NULL, NULL},

@@ -4,7 +4,6 @@ local frames = require "http.websocket.internal.frames"
 local handshake = require "http.websocket.internal.handshake"
 local httpd = require "http.httpd"
 local message = require "http.internal.message"
-local reader = require "http.internal.reader"
 local skynet = require "skynet"
 local socket = require "skynet.socket"
 local sockethelper = require "http.sockethelper"
@@ -19,7 +18,7 @@ local OPENING = "GET /path HTTP/1.1\r\nHost: a\r\nUpgrade: WebSocket\r\nConnecti
 
 -- A client's frame, with any first byte.
 local function frame(first, payload)
-	return string.char(first) .. frames.encode("binary", payload, web.random_bytes(4)):sub(2)
+	return string.char(first) .. frames.encode(frames.OPCODES.binary, payload, web.random_bytes(4)):sub(2)
 end
 
 local CLOSE = frame(0x88, "")
@@ -255,7 +254,7 @@ case("a client refuses a wrong answer, and a server that breaks a rule", functio
 end)
 
 local function receive_all(text, most)
-	local receive, got = frames.receiver(reader.new(web.source(text, most)), true, 1000), {}
+	local receive, got = frames.receiver(web.source(text, most), "", true, 1000), {}
 	while true do
 		local ok, kind, payload = pcall(receive)
 		if not ok then

@@ -1,39 +1,26 @@
 -- WebSocket frames and messages (RFC 6455, section 5). It knows nothing of sockets.
-local crypt = require "skynet.crypt"
 local message = require "http.internal.message"
 local reader = require "http.internal.reader"
+local wire = require "skynet.internal.websocket"
 
-local FINAL, RESERVED, OPCODE, CONTROL, MASKED, LENGTH = 0x80, 0x70, 0x0f, 0x08, 0x80, 0x7f
+local CONTINUATION <const> = 0
+local TEXT <const> = 1
+local CLOSE <const> = 8
 local CONTROL_LIMIT = 125
-local PROTOCOL_ERROR, INVALID_TEXT, TOO_BIG = 1002, 1007, 1009
+local PROTOCOL_ERROR, INVALID_TEXT = 1002, 1007
 
-local OPCODES = { continuation = 0, text = 1, binary = 2, close = 8, ping = 9, pong = 10 }
+-- The opcodes from CLOSE on are those of control frames.
+local OPCODES = { text = TEXT, binary = 2, close = CLOSE, ping = 9, pong = 10 }
 local KINDS = {}
 for kind, opcode in pairs(OPCODES) do
 	KINDS[opcode] = kind
 end
 
+local decode, is_text = wire.decode, wire.is_text
 -- A refusal's status is the code to close with.
 local refuse = message.refuse
 
-local frames = {}
-
----@param kind string
----@param payload string
----@param mask? string 4 bytes
----@return string
-function frames.encode(kind, payload, mask)
-	local first, second, size = FINAL | OPCODES[kind], mask and MASKED or 0, #payload
-	local head
-	if size < 126 then
-		head = string.char(first, second | size)
-	elseif size < 0x10000 then
-		head = (">BBI2"):pack(first, second | 126, size)
-	else
-		head = (">BBI8"):pack(first, second | 127, size)
-	end
-	return mask and head .. mask .. crypt.xor_str(payload, mask) or head .. payload
-end
+local frames = { OPCODES = OPCODES, encode = wire.encode }
 
 ---Whether a close frame may carry that code.
 ---@param code integer
@@ -68,76 +55,59 @@ local function check_close(payload)
 	local code, reason = frames.parse_close(payload)
 	if #payload == 1 or code and not frames.is_close_code(code) then
 		refuse(PROTOCOL_ERROR, "a close frame has an invalid code")
-	elseif reason and not utf8.len(reason) then
+	elseif reason and not is_text(reason) then
 		refuse(INVALID_TEXT, "a close frame's reason is not UTF-8")
 	end
 end
 
----@param input http.Reader
----@param masked boolean
----@param room number what is left of the limit on a message
----@return string kind
----@return string payload
----@return boolean is_final
-local function read_frame(input, masked, room)
-	local first, second = input:exactly(2):byte(1, 2)
-	local kind, is_final, size = KINDS[first & OPCODE], first & FINAL ~= 0, second & LENGTH
-	if not kind or first & RESERVED ~= 0 then
-		refuse(PROTOCOL_ERROR, "a frame has a reserved opcode or bit")
-	elseif (second & MASKED ~= 0) ~= masked then
-		refuse(PROTOCOL_ERROR, masked and "a client's frame is not masked" or "a server's frame is masked")
-	elseif first & CONTROL ~= 0 then
-		if size > CONTROL_LIMIT or not is_final then
-			refuse(PROTOCOL_ERROR, "a control frame is fragmented or too long")
-		end
-	else
-		if size == 126 then
-			size = (">I2"):unpack(input:exactly(2))
-		elseif size == 127 then
-			size = (">i8"):unpack(input:exactly(8))
-		end
-		if size < 0 then
-			refuse(PROTOCOL_ERROR, "a frame's length has its top bit set")
-		elseif size > room then
-			refuse(TOO_BIG, "a message is too large")
-		end
-	end
-	local mask = masked and input:exactly(4)
-	local payload = input:exactly(size)
-	return kind, mask and crypt.xor_str(payload, mask) or payload, is_final
-end
-
 ---Returns a function that reads the next whole message or control frame, and raises a refusal for a broken rule.
----@param input http.Reader
+---@param read http.Read
+---@param input string what comes before that function's bytes
 ---@param masked boolean whether the peer is a client
 ---@param limit number bytes in a message
 ---@return fun(): string, string receive gives the kind and the payload
-function frames.receiver(input, masked, limit)
+function frames.receiver(read, input, masked, limit)
+	local taken = 0
 	-- The message in progress. Control frames may come between its fragments.
 	local begun, fragments, held = nil, nil, 0
 	return function()
 		while true do
-			local kind, payload, is_final = read_frame(input, masked, limit - held)
-			if kind == "close" then
-				check_close(payload)
+			if input == "" then
+				input = read()
 			end
-			if OPCODES[kind] & CONTROL ~= 0 then
-				return kind, payload
-			elseif (kind == "continuation") ~= (begun ~= nil) then
+			local opcode, payload, is_final, now_taken = decode(input, taken, masked, limit - held)
+			while opcode == nil do
+				input, taken = input:sub(taken + 1) .. read(payload), 0
+				opcode, payload, is_final, now_taken = decode(input, 0, masked, limit - held)
+			end
+			if not opcode then
+				refuse(payload, is_final)
+			elseif now_taken == #input then
+				input, taken = "", 0
+			else
+				taken = now_taken
+			end
+
+			if opcode >= CLOSE then
+				if opcode == CLOSE then
+					check_close(payload)
+				end
+				return KINDS[opcode], payload
+			elseif (opcode == CONTINUATION) ~= (begun ~= nil) then
 				refuse(PROTOCOL_ERROR, "the fragments of a message are out of order")
 			elseif begun or not is_final then
-				begun, fragments, held = begun or kind, fragments or {}, held + #payload
+				begun, fragments, held = begun or opcode, fragments or {}, held + #payload
 				reader.collect(fragments, payload)
 				if is_final then
-					kind, payload = begun, table.concat(fragments)
+					opcode, payload = begun, table.concat(fragments)
 					begun, fragments, held = nil, nil, 0
 				end
 			end
 			if is_final then
-				if kind == "text" and not utf8.len(payload) then
+				if opcode == TEXT and not is_text(payload) then
 					refuse(INVALID_TEXT, "a text message is not UTF-8")
 				end
-				return kind, payload
+				return KINDS[opcode], payload
 			end
 		end
 	end
