@@ -21,9 +21,23 @@ local report_hang, wait_left = nil, LONGEST_WAIT_MS
 ---@type number? real time from which the node has only waited for an outside server
 local awaits_server_since
 local is_going = false
+---@type thread? waits while the runtime moves the clock
+local sleeper
 
+local function wake()
+	if sleeper then
+		skynet.wakeup(sleeper)
+		sleeper = nil
+	end
+end
+
+---The runtime fires the later timers, which saves a turn of this service for each.
 local function step_advance()
-	if not virtual_time.step(advances[1].ends_at) then
+	if virtual_time.step(advances[1].ends_at) then
+		virtual_time.run(skynet.self(), advances[1].ends_at)
+		sleeper = coroutine.running()
+		skynet.wait(sleeper)
+	else
 		table.remove(advances, 1).respond(true)
 	end
 end
@@ -86,6 +100,9 @@ function command.advance(ms)
 	table.sort(advances, function(a, b)
 		return a.ends_at < b.ends_at
 	end)
+	if sleeper then
+		virtual_time.run(skynet.self(), advances[1].ends_at)
+	end
 end
 
 ---Answers true if the test hangs, or false at the next such request. The first one sets the clock going.
@@ -103,6 +120,8 @@ local function on_test_gone()
 	skynet.error "the test's service has ended"
 	skynet.shutdown(1)
 end
+
+skynet.register_protocol { name = "system", id = skynet.PTYPE_SYSTEM, unpack = function() end, dispatch = wake }
 
 skynet.start(function()
 	skynet.watch(tonumber(test) --[[@as integer]], on_test_gone)

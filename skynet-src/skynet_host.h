@@ -96,19 +96,14 @@ void skynet_harbor_lost(int harbor);
 struct skynet_stuck_handlers {
 	// On the monitor's thread: every 5 s, or every second once the service has `ended`.
 	void (*stuck)(void *instance, bool ended);
-	// In a signal handler, on the thread that is running the service, after skynet_interrupt.
-	void (*interrupted)(void *instance);
 	// For the census, on any thread and under the service's lock: the bytes of its Lua heap.
 	size_t (*heap_size)(void *instance);
-	// In a signal handler, on the thread that is running the service: the profiler wants its stack. May be NULL.
+	// On the profiler's thread and under the service's lock: the profiler wants its stack.
 	void (*sample_due)(void *instance);
 };
 
 // From the module's init.
 void skynet_on_stuck(struct skynet_context *context, const struct skynet_stuck_handlers *handlers);
-
-// Has `interrupted` called if the service is running now. Any thread.
-void skynet_interrupt(uint32_t handle);
 
 // Says where the current message is stuck, for the census. Own turn.
 void skynet_note_traceback(struct skynet_context *context, const char *text);
@@ -121,6 +116,11 @@ enum skynet_activity { SKYNET_BUSY, SKYNET_AWAITS_SERVER, SKYNET_CONNECTED, SKYN
 
 // What a node with one worker is doing, besides the caller's turn. It waits for the socket thread. Own turn.
 enum skynet_activity skynet_node_activity(void);
+
+// From now on, whenever that node is quiet, its virtual clock moves to the next timer and fires it. That ends when no
+// timer is due by `limit_ms`, when the node awaits a server, or when it stops. Then the service gets an empty
+// PTYPE_SYSTEM message. A later call replaces this one. Own turn.
+void skynet_clock_run(uint32_t handle, uint64_t limit_ms);
 
 // The errno value that goes with skynet_socket_strerror, if the call could not open or bind a socket for its address.
 // Otherwise 0.

@@ -1,18 +1,19 @@
 // Interrupting Lua code that does not return, at no cost to code that does.
 //
-// Another thread sets a bit in `requests` and sends the worker a signal. The signal handler sets a debug hook on the
-// active coroutine: Lua allows that in a signal handler, but not from another thread. If another coroutine is resumed
-// before the debug hook has run, the debug hook moves there. At most one coroutine has it at a time.
+// Another thread sets a bit in `requests`, and asks for a safe point (vm/safe_points.h) in the active coroutine. The
+// profiler's sample is taken right there. A C function that yields does not return, so a switch of coroutines takes a
+// sample too.
 //
-// For the profiler, the debug hook also runs at calls and returns, so that time in a C function is seen while that
-// function is still on the stack. A C function that yields does not return, so a switch of coroutines takes a sample
-// too. A debug hook that the coroutine had before, such as the debugger's, still gets its events.
+// The other requests need the Lua stack, so the safe point sets a debug hook for them. If another coroutine is resumed
+// before the debug hook has run, the debug hook moves there. At most one coroutine has it at a time. A debug hook that
+// the coroutine had before, such as the debugger's, still gets its events.
 #include "core/interrupt.h"
 
 #include "core/dispatcher.h"
 #include "core/sample.h"
 #include "core/task.h"
 #include "vm/frames.h"
+#include "vm/safe_points.h"
 
 static void on_debug_hook(lua_State *L, lua_Debug *event);
 
@@ -21,8 +22,7 @@ static void arm(struct interrupt *interrupt, lua_State *L) {
 	interrupt->mask = interrupt->hook != NULL ? lua_gethookmask(L) : 0;
 	interrupt->count = lua_gethookcount(L);
 	interrupt->countdown = skynet_vm_hook_countdown(L);
-	int mask = interrupt->requests & INTERRUPT_SAMPLE ? LUA_MASKCOUNT | LUA_MASKCALL | LUA_MASKRET : LUA_MASKCOUNT;
-	lua_sethook(L, on_debug_hook, mask | interrupt->mask, 1);
+	lua_sethook(L, on_debug_hook, LUA_MASKCOUNT | interrupt->mask, 1);
 }
 
 static void disarm(const struct interrupt *interrupt, lua_State *L) {
@@ -34,17 +34,13 @@ static void disarm(const struct interrupt *interrupt, lua_State *L) {
 
 // Puts our debug hook on the active coroutine if there are requests. Any other coroutine gets its own debug hook back.
 static void rearm(struct interrupt *interrupt) {
-	if (atomic_exchange(&interrupt->rearming, true)) {
-		return; // the signal interrupted this function; the next resume or signal will see its request
-	}
 	if (interrupt->armed != NULL) {
 		disarm(interrupt, interrupt->armed);
 	}
-	interrupt->armed = interrupt->requests != 0 ? interrupt->active : NULL;
+	interrupt->armed = interrupt->requests & ~(unsigned)INTERRUPT_SAMPLE ? interrupt->active : NULL;
 	if (interrupt->armed != NULL) {
 		arm(interrupt, interrupt->armed);
 	}
-	interrupt->rearming = false;
 }
 
 static void sample_if_due(struct dispatcher *dispatcher, lua_State *L, int level) {
@@ -77,8 +73,6 @@ static void pass_on(const struct interrupt *interrupt, lua_State *L, lua_Debug *
 static void on_debug_hook(lua_State *L, lua_Debug *event) {
 	struct dispatcher *dispatcher = dispatcher_of(L);
 	struct interrupt *interrupt = &dispatcher->interrupt;
-	// A function that is only now being called has used no time.
-	sample_if_due(dispatcher, L, event->event == LUA_HOOKCALL ? 1 : 0);
 	bool is_count = event->event == LUA_HOOKCOUNT;
 	unsigned requests = is_count ? atomic_fetch_and(&interrupt->requests, INTERRUPT_ALWAYS | INTERRUPT_SAMPLE) : 0;
 	if (L != interrupt->armed) {
@@ -102,9 +96,18 @@ static void on_debug_hook(lua_State *L, lua_Debug *event) {
 	}
 }
 
+static void on_safe_point(lua_State *L, int level) {
+	struct dispatcher *dispatcher = dispatcher_of(L);
+	sample_if_due(dispatcher, L, level);
+	rearm(&dispatcher->interrupt);
+}
+
 void interrupt_request(struct dispatcher *dispatcher, unsigned request) {
 	dispatcher->interrupt.requests |= request;
-	skynet_interrupt(dispatcher->handle);
+	struct skynet_vm *vm = dispatcher->vm;
+	if (vm != NULL) {
+		skynet_vm_request_safe_point(skynet_vm_state(vm), &dispatcher->interrupt.active, on_safe_point);
+	}
 }
 
 // A service that has been killed is stopped again at every instruction, so no pcall can keep it going.
@@ -112,15 +115,8 @@ static void on_stuck(void *dispatcher, bool ended) {
 	interrupt_request(dispatcher, ended ? INTERRUPT_ALWAYS : INTERRUPT_TRACEBACK);
 }
 
-static void on_signal(void *instance) {
-	struct dispatcher *dispatcher = instance;
-	rearm(&dispatcher->interrupt);
-}
-
-static void on_sample_due(void *instance) {
-	struct dispatcher *dispatcher = instance;
-	dispatcher->interrupt.requests |= INTERRUPT_SAMPLE;
-	rearm(&dispatcher->interrupt);
+static void on_sample_due(void *dispatcher) {
+	interrupt_request(dispatcher, INTERRUPT_SAMPLE);
 }
 
 static size_t heap_size(void *instance) {
@@ -129,4 +125,4 @@ static size_t heap_size(void *instance) {
 }
 
 const struct skynet_stuck_handlers interrupt_handlers = {
-	.stuck = on_stuck, .interrupted = on_signal, .heap_size = heap_size, .sample_due = on_sample_due};
+	.stuck = on_stuck, .heap_size = heap_size, .sample_due = on_sample_due};

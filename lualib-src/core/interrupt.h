@@ -23,7 +23,7 @@ void interrupt_switch(struct dispatcher *dispatcher, lua_State *previous);
 static inline void interrupt_set_active(struct dispatcher *dispatcher, lua_State *thread) {
 	struct interrupt *interrupt = &dispatcher->interrupt;
 	lua_State *previous = atomic_load_explicit(&interrupt->active, memory_order_relaxed);
-	atomic_store_explicit(&interrupt->active, thread, memory_order_relaxed);
+	atomic_store_explicit(&interrupt->active, thread, memory_order_release); // for a request's load
 	atomic_signal_fence(memory_order_seq_cst);
 	if (atomic_load_explicit(&interrupt->requests, memory_order_relaxed) != 0 || interrupt->armed != NULL) {
 		interrupt_switch(dispatcher, previous);

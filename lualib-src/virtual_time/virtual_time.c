@@ -18,6 +18,11 @@ static int l_step(lua_State *L) {
 	return 1;
 }
 
+static int l_run(lua_State *L) {
+	skynet_clock_run((uint32_t)luaL_checkinteger(L, 1), (uint64_t)luaL_checkinteger(L, 2));
+	return 0;
+}
+
 static int l_activity(lua_State *L) {
 	static const char *const names[] = {[SKYNET_BUSY] = "busy",
 	                                    [SKYNET_AWAITS_SERVER] = "awaits_server",
@@ -47,7 +52,7 @@ LUAMOD_API int luaopen_skynet_internal_virtual_time(lua_State *L) {
 	static const luaL_Reg functions[] = {
 		{"now", l_now},     {"step", l_step},   {"activity", l_activity},
 		{"pause", l_pause}, {"limit", l_limit}, {"real_seconds", l_real_seconds},
-		{NULL, NULL},
+		{"run", l_run},     {NULL, NULL},
 	};
 	if (!skynet_clock_is_virtual()) {
 		return luaL_error(L, "only skynet --test has a virtual clock");

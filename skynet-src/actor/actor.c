@@ -15,5 +15,4 @@ static uint32_t handle_of(const void *service) {
 void actor_init(const struct actor_options *options) {
 	actor_options = *options;
 	handles_init(&service_handles, (uint32_t)options->harbor << HANDLE_REMOTE_SHIFT, HANDLE_MASK, handle_of);
-	stuck_init();
 }

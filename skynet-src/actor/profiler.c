@@ -1,7 +1,7 @@
 // While a profile runs, a thread ticks at random intervals, so that it cannot keep step with a game's timers. A tick
-// sends a signal to each busy worker. The signal handler notes in the worker's activity that a sample is due, and tells
-// the running service's module. At its next safe point the module records its stack, which takes the samples that are
-// due. Those that are left at the end of a turn are counted without a stack.
+// notes in each busy worker's activity that a sample is due, and tells the running service's module. At its next safe
+// point the module records its stack, which takes the samples that are due. Those that are left at the end of a turn
+// are counted without a stack.
 //
 // A module may be long in reaching a safe point, as in a slow call to C. Each tick meanwhile adds one to the samples
 // that are due. So the profile shows how long code holds a worker, whether it computes or blocks.
@@ -16,7 +16,6 @@
 #include "skynet_census.h"
 
 #include <errno.h>
-#include <signal.h>
 
 #define TICK_NS (NS_PER_SECOND / SAMPLES_PER_SECOND)
 
@@ -63,30 +62,25 @@ void profiler_end_turn(struct activity *activity, uint32_t handle, unsigned kind
 	record(handle, kind, atomic_exchange(&activity->samples_due, 0), (struct frame[2]){0}, 0, "(runtime)");
 }
 
-static void on_signal(int signal) {
-	(void)signal;
-	struct activity *activity = sched_own_activity();
-	struct skynet_context *service = running_service;
-	if (activity == NULL || service == NULL) {
-		return;
-	}
-	atomic_compare_exchange_strong(&activity->samples_due, &(uint32_t){0}, 1);
-	const struct skynet_stuck_handlers *handlers = service->stuck_handlers;
-	if (handlers != NULL && handlers->sample_due != NULL) {
-		handlers->sample_due(service->instance);
-	}
-}
-
-// Says whether the worker needs a signal. A module can miss one that arrives while it finishes the previous sample, so
-// the signal is repeated. The repeats get ever rarer, because each may interrupt a system call.
+// A module can miss a request that arrives while it finishes the previous sample, so each tick repeats it.
 static bool tick(struct activity *activity) {
-	uint32_t due = atomic_load(&activity->samples_due);
-	while (due != 0 && !atomic_compare_exchange_weak(&activity->samples_due, &due, due + 1)) {
+	struct skynet_context *service = service_lock(atomic_load(&activity->service));
+	if (service == NULL && atomic_load(&activity->service) == 0) {
+		return false;
 	}
-	return (due & (due - 1)) == 0;
+	atomic_fetch_add(&activity->samples_due, 1);
+	if (service != NULL) {
+		// Its module is released only after the last reference has gone, which takes this lock.
+		const struct skynet_stuck_handlers *handlers = service->references > 0 ? service->stuck_handlers : NULL;
+		if (handlers != NULL) {
+			handlers->sample_due(service->instance);
+		}
+		spinlock_unlock(&service->lock);
+	}
+	return false;
 }
 
-// For a worker that has reached no safe point by the end of the profile. It needs no signal.
+// For a worker that has reached no safe point by the end of the profile.
 static bool record_unfinished(struct activity *activity) {
 	uint32_t handle = atomic_load(&activity->service);
 	uint32_t samples = atomic_exchange(&activity->samples_due, 0);
@@ -110,9 +104,9 @@ static void *run_ticks(void *unused) {
 		if (next > profiler.deadline || park(&profiler.stopped, next)) {
 			break;
 		}
-		sched_signal_busy(tick, SIGPROF);
+		sched_signal_busy(tick, 0);
 	}
-	sched_signal_busy(record_unfinished, SIGPROF);
+	sched_signal_busy(record_unfinished, 0);
 	return unused;
 }
 
@@ -120,8 +114,6 @@ int skynet_profiler_start(uint32_t handle, const char *kind, uint64_t ns, struct
 	pthread_mutex_lock(&profiler.lock);
 	int error = EBUSY;
 	if (profiler.tree == NULL) {
-		// The handler stays after the profile, because a signal may still be on its way.
-		sigaction(SIGPROF, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
 		profiler.handle = handle;
 		text_copy(profiler.kind, sizeof profiler.kind, kind != NULL ? kind : "", kind != NULL ? strlen(kind) : 0);
 		profiler.deadline = clock_ns() + ns;

@@ -8,11 +8,7 @@
 #include "skynet_census.h"
 #include "skynet_server.h"
 
-#include <signal.h>
 #include <string.h>
-
-// Programs rarely use it, and by default it is ignored. Go preempts with it for the same reasons.
-#define INTERRUPT_SIGNAL SIGURG
 
 enum { REPORT_EVERY_SECONDS = 5, KEPT_TRACEBACKS = 64 };
 
@@ -27,25 +23,8 @@ static struct {
 	} kept[KEPT_TRACEBACKS];
 } tracebacks;
 
-static void on_interrupt(int signal) {
-	(void)signal;
-	struct skynet_context *service = running_service;
-	const struct skynet_stuck_handlers *handlers = service != NULL ? service->stuck_handlers : NULL;
-	if (handlers != NULL) {
-		handlers->interrupted(service->instance);
-	}
-}
-
-void stuck_init(void) {
-	sigaction(INTERRUPT_SIGNAL, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART}, NULL);
-}
-
 void skynet_on_stuck(struct skynet_context *context, const struct skynet_stuck_handlers *handlers) {
 	context->stuck_handlers = handlers;
-}
-
-void skynet_interrupt(uint32_t handle) {
-	sched_signal(handle, INTERRUPT_SIGNAL);
 }
 
 void stuck_report(uint32_t handle, uint32_t source, unsigned seconds) {

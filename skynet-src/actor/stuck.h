@@ -4,9 +4,6 @@
 
 #include <stdint.h>
 
-// Installs the signal handler behind skynet_interrupt. Once, before any service exists.
-void stuck_init(void);
-
 // The `still_busy` of a sched_client: logs the service every 5 s, and calls its module's `stuck` handler.
 void stuck_report(uint32_t handle, uint32_t source, unsigned seconds);
 

@@ -15,6 +15,7 @@
 #include "actor/actor.h"
 #include "actor/log_level.h"
 #include "base/alloc.h"
+#include "node/activity.h"
 #include "node/config.h"
 #include "node/daemon.h"
 #include "node/events.h"
@@ -151,7 +152,8 @@ static bool start(const struct config *config) {
 	if (config->clock.offset_seconds != 0) {
 		skynet_error(NULL, "clock_offset shifts this node's calendar by %+" PRId64 " s", config->clock.offset_seconds);
 	}
-	return check_started("the workers", sched_start(&actor_client, config->weights, config->workers));
+	const struct sched_client *client = skynet_clock_is_virtual() ? activity_client() : &actor_client;
+	return check_started("the workers", sched_start(client, config->weights, config->workers));
 }
 
 bool skynet_has_started(void) {

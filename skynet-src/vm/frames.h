@@ -7,7 +7,7 @@
 // The C function of a frame from lua_getstack, or NULL if it has a Lua function.
 lua_CFunction skynet_vm_frame_function(const lua_Debug *frame);
 
-// The instructions that are left until the count hook runs. lua_sethook resets them. Safe in a signal handler.
+// The instructions that are left until the count hook runs. lua_sethook resets them.
 int skynet_vm_hook_countdown(const lua_State *L);
 void skynet_vm_set_hook_countdown(lua_State *L, int instructions);
 

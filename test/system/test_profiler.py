@@ -1,13 +1,10 @@
 """The console's top, profile and folded."""
 
 import re
-import unittest
 import urllib.request
 
 from support import console, node
-from support.tree import SANITIZE
 
-# Its loops call hpc, as TSan delivers a signal only in such a call.
 WORK = """local skynet = require "skynet"
 local command = {}
 local function burn(rounds)
@@ -37,6 +34,13 @@ function command.repeats(name)
     running = skynet.fork(function() while not stopped do skynet.call(skynet.self(), "lua", name) end running = nil end)
 end
 function command.ignore() end
+function command.loops()
+    local function numeric() for _ = 1, 300000 do end end
+    local function conditional() local n = 0 repeat n = n + 1 until n == 300000 return numeric() end
+    conditional()
+end
+function command.naps() local nap = require "napping" interrupted = (interrupted or 0) + nap(3) end
+function command.interrupted() return interrupted end
 function command.stop() stopped = true while running do skynet.sleep(1) end end
 function command.churn()
     running = skynet.fork(function() while not stopped do pcall(skynet.newservice, "brief") end running = nil end)
@@ -53,7 +57,6 @@ warm_up()
 skynet.start(function() skynet.timeout(1, skynet.exit) end)
 """
 ENOUGH = 40
-needs_prompt_signals = unittest.skipIf(SANITIZE == "thread", "TSan holds a signal back until a call to the C library")
 
 
 class ProfilerTest(console.TestCase):
@@ -105,15 +108,21 @@ class ProfilerTest(console.TestCase):
         path = r"command.nested work.lua:9;heavy work.lua:6"
         self.assertGreater(self.share(self.stacks_of_command("nested"), path), 0.5)
 
-    @needs_prompt_signals
     def test_a_c_function_has_its_own_time(self):
         self.assertGreater(self.share(self.stacks_of_command("in_c"), r"in_c work.lua:10;string.find \[C\]$"), 0.5)
 
-    @needs_prompt_signals
     def test_so_has_a_c_function_that_yields(self):
         stacks = self.stacks_of_command("yielding")
         self.assertGreater(self.share(stacks, r"yielding work.lua:11;skynet.call \[C\]$"), 0)  # packing
         self.assertGreater(self.share(stacks, r"^work;\(runtime\)$"), 0)  # unpacking
+
+    def test_loops_without_calls_are_seen(self):
+        stacks = self.stacks_of_command("loops")
+        self.assertGreater(min(self.share(stacks, f" work.lua:{line}$") for line in (31, 32)), 0)
+
+    def test_a_c_module_that_sleeps_is_seen_and_not_interrupted(self):
+        self.assertGreater(self.share(self.stacks_of_command("naps"), r"command.naps work.lua:\d+;.*\[C\]$"), 0.5)
+        self.assertEqual(self.tell('"interrupted"'), "1\t0\nn\t1")
 
     def test_a_deep_stack_keeps_its_innermost_frames(self):
         stacks = self.stacks_of_command("deep")
@@ -149,7 +158,6 @@ class ProfilerTest(console.TestCase):
         self.assertIn("signal 0", self.answer(caller, "<CMD Error>"))
         self.answer(profiling)
 
-    @needs_prompt_signals
     def test_a_call_that_outlasts_the_profile_is_counted(self):
         caller = self.open()
         caller.send(f'call {self.work} "block"')
