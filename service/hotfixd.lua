@@ -102,13 +102,8 @@ end
 ---@return hotfix.Result
 function Run:result(answers)
 	local result, is_listed, old_calls = { updated = 0, failed = {}, changes = {}, versions = {} }, {}, {}
-	local users = users_of(answers)
 	for _, subject in ipairs(self.fixed) do
 		result.versions[subject.filename] = subject.label
-		if users[subject.path] and users[subject.path][subject.labels[0]] then
-			local note = ": clearcache has freed its old text, so no field is removed, and this cannot be undone"
-			table.insert(result.changes, subject.filename .. note)
-		end
 	end
 	self:each_finding(answers, function(findings)
 		for _, change in ipairs(findings.changes) do
@@ -150,7 +145,7 @@ end
 function Run:is_sure()
 	for _, subject in ipairs(self.subjects) do
 		for _, version in ipairs(subject.versions) do
-			if not (version.text and subject.findings[version.number].is_sure) or subject.findings[0] then
+			if not (version.text and subject.findings[version.number].is_sure) then
 				return false
 			end
 		end

@@ -121,7 +121,8 @@ static struct skynet_segment *share(Proto *proto, const struct source *source, e
 		return NULL;
 	}
 	const char *text = memcpy(chunk + 1, source->text, source->text_size);
-	*chunk = (struct chunk){copy, atomic_fetch_add(&published, 1) + 1, source->is_binary, text, source->text_size};
+	*chunk =
+		(struct chunk){copy, atomic_fetch_add(&published, 1) + 1, source->is_binary, text, source->text_size, NULL};
 	segment->contents = chunk;
 	segment->is_retired = true; // until the cache takes it
 	segment_finish(segment);

@@ -1,4 +1,4 @@
-// Lua files, compiled once for the whole process. A chunk is a segment, and never changes. Any thread.
+// Lua files, compiled once for the whole process. A chunk is a segment, and its code never changes. Any thread.
 #ifndef VM_CHUNK_H
 #define VM_CHUNK_H
 
@@ -15,6 +15,7 @@ struct chunk {
 	bool from_binary;
 	const char *text; // the source, which a hot fix compares with the next version. Empty for bytecode
 	size_t text_size;
+	const char *_Atomic module; // the name under which `require` has found it, or NULL. Never freed
 };
 
 // The number of chunks published so far. A state created later cannot own a twin of their strings.

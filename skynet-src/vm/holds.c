@@ -9,7 +9,11 @@
 // single string. Other states pay nothing.
 #include "vm/holds.h"
 
+#include "vm/chunk.h"
+
+#include <lauxlib.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { CAPACITY_STEP = 8 };
 
@@ -159,6 +163,49 @@ static struct holds *hold_scanned(const struct heap_scan *scan) {
 	return holds;
 }
 
+static const struct chunk *module_in(const struct skynet_segment *segment) {
+	const struct chunk *chunk = segment->is_code ? segment->contents : NULL;
+	return chunk != NULL && chunk->module != NULL && !chunk->from_binary ? chunk : NULL;
+}
+
+// Makes no string, so it is safe in a collection.
+static const TValue *field_named(const TValue *table, const char *name) {
+	for (int i = 0; table != NULL && ttistable(table) && i < allocsizenode(hvalue(table)); i++) {
+		const Node *node = gnode(hvalue(table), i);
+		if (!isempty(gval(node)) && novariant(keytt(node)) == LUA_TSTRING &&
+		    strcmp(getstr(keystrval(node)), name) == 0) {
+			return gval(node);
+		}
+	}
+	return NULL;
+}
+
+// Whether the module is still in `package.loaded`, and the state has loaded no later version.
+static bool is_loaded_module(lua_State *L, const struct skynet_segment *segment) {
+	const struct holds *holds = G(L)->holds;
+	const struct chunk *chunk = module_in(segment);
+	for (unsigned i = 0; chunk != NULL && i < holds->count; i++) {
+		const struct chunk *other = module_in(holds->segments[i]);
+		if (other != NULL && other->number > chunk->number &&
+		    strcmp(getstr(other->proto->source), getstr(chunk->proto->source)) == 0) {
+			return false;
+		}
+	}
+	return chunk != NULL && field_named(field_named(&G(L)->l_registry, LUA_LOADED_TABLE), chunk->module) != NULL;
+}
+
+// A hot fix must learn which code the state has loaded, even if no function is left. Current code is in memory anyway.
+// A module's values outlive its code, and a fix compares the text that made them.
+static void keep_loaded_code(lua_State *L, struct heap_scan *scan) {
+	for (unsigned i = 0; i < scan->holds->count; i++) {
+		struct skynet_segment *segment = scan->holds->segments[i];
+		if (segment->is_code && address_map_get(&scan->segments, segment) == NULL &&
+		    (!is_retired(segment) || is_loaded_module(L, segment))) {
+			record(scan, &scan->segments, segment);
+		}
+	}
+}
+
 bool holds_rescan(lua_State *L, struct heap_scan *scan) {
 	ASSERT(scan->segments.count == 0 && scan->strings.count == 0);
 	if (G(L)->holds == NULL && !make_room(G(L))) {
@@ -170,13 +217,9 @@ bool holds_rescan(lua_State *L, struct heap_scan *scan) {
 	if (old->incoming != NULL) {
 		record(scan, &scan->segments, old->incoming);
 	}
-	// Current code is in memory anyway. A hot fix must learn that the state has loaded it, even if no function is left.
-	for (unsigned i = 0; i < old->count; i++) {
-		if (old->segments[i]->is_code && !is_retired(old->segments[i])) {
-			record(scan, &scan->segments, old->segments[i]);
-		}
-	}
-	struct holds *new = heap_walk(L, &scan->visitor) && !scan->is_out_of_memory ? hold_scanned(scan) : NULL;
+	const bool is_walked = heap_walk(L, &scan->visitor);
+	keep_loaded_code(L, scan);
+	struct holds *new = is_walked && !scan->is_out_of_memory ? hold_scanned(scan) : NULL;
 	address_map_free(&scan->segments);
 	address_map_free(&scan->strings);
 	if (new != NULL) {

@@ -7,6 +7,7 @@
 #include "vm/cache.h"
 #include "vm/chunk.h"
 #include "vm/intern.h"
+#include "vm/segment.h"
 #include "vm/sharing.h"
 #include "vm/state.h"
 
@@ -109,6 +110,9 @@ static enum outcome find_lua(lua_State *L, struct cache_key key, struct cache_va
 	const char *filename = lua_tostring(L, -1);
 	int status = chunk_load(L, filename, NULL, &value->chunk);
 	lua_insert(L, -2);
+	if (key.kind == CACHED_MODULE && value->chunk != NULL) {
+		((struct chunk *)value->chunk->contents)->module = immortal_text(key.name);
+	}
 	if (mode == CACHE_ON && value->chunk != NULL) {
 		value->filename = immortal_text(filename);
 		if (value->filename != NULL) {

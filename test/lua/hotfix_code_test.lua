@@ -157,25 +157,26 @@ case("a constant that other files have copied follows", function()
 	equal({ call "get" }, { 5, 6 })
 end)
 
-case("a module without functions is fixed after its old version has been freed", function()
-	local config = editing.file("return { size = 1, inner = { 1 } }", "freed_config")
-	local call, address = service('local c = require "freed_config" function CMD.get() return c end'):launch()
-	skynet.cache.clear()
-	skynet.call(address, "debug", "GC")
-	equal(config:fix("1, inner = { 1 }", "2, inner = { 2, 3 }").updated, 1)
-	equal(call "get", { size = 2, inner = { 2, 3 } })
-end)
+local FREED = {
+	["without functions"] = "local K = { A = 1 } return { size = 1, gone = 1, prices = { [K.A] = { gold = 1 } } }",
+	["whose functions have all ended"] = [[local function unused() end
+		return { size = 1, gone = 1, prices = { { gold = 1 } } }]],
+}
 
-case("so are its tables with computed keys, and the answer says that nothing is removed", function()
-	local config = editing.file "local K = { A = 1 } return { prices = { [K.A] = { gold = 1 } } }"
-	local call, address =
-		service(('local c = require "%s" function CMD.get() return c end'):format(config.name)):launch()
-	skynet.cache.clear()
-	skynet.call(address, "debug", "GC")
-	local result = config:fix("gold = 1 } }", "gold = 2 } }, limits = { [K.A] = 3 }")
-	equal(call "get", { prices = { { gold = 2 } }, limits = { 3 } })
-	assert(result.changes[1]:find "no field is removed", result.changes[1])
-end)
+for kind, text in pairs(FREED) do
+	case(("after clearcache, a module %s is fixed, loses fields, and is undone"):format(kind), function()
+		local config = editing.file(text)
+		local call, address =
+			service(('local c = require "%s" function CMD.get() return c end'):format(config.name)):launch()
+		skynet.cache.clear()
+		skynet.call(address, "debug", "GC")
+		raises("no good", config.fix, config, "size = 1", 'size = 2, bad = assert(nil, "no good")')
+		equal(config:fix(', bad = assert(nil, "no good"), gone = 1', "", "gold = 1", "gold = 2").updated, 1)
+		equal(call "get", { size = 2, prices = { { gold = 2 } } })
+		hotfix.undo()
+		equal(call "get", { size = 1, gone = 1, prices = { { gold = 1 } } })
+	end)
+end
 
 case("variables and tables that no function has captured are found again", function()
 	local module = editing.file([[

@@ -185,6 +185,15 @@ case("a service without the cache is named, and one without a dispatcher holds n
 	)
 end)
 
+case("so is one that has loaded a module without functions in that way", function()
+	local module = editing.file "return { size = 1 }"
+	local cached = service(('function CMD.get() return require("%s").size end'):format(module.name)):launch()
+	local _, address = service(('skynet.cache.mode "OFF" require "%s"'):format(module.name)):launch()
+	equal(cached "get", 1)
+	equal({ module:fix("1", "2").failed[1].address, cached "get" }, { address, 2 })
+	skynet.kill(address)
+end)
+
 case("old code is freed", function()
 	local file = service(('function CMD.get() return "0 %s" end'):format(("x"):rep(200000)))
 	local call = file:launch()

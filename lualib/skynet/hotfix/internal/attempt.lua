@@ -133,21 +133,6 @@ function Attempt:merge(live, old, new)
 	end
 end
 
----Stands in for an old constructor that is not known: the live values at the keys of the new one.
----@param live any
----@param new any
----@return any
-local function common_part(live, new)
-	if type(live) ~= "table" or type(new) ~= "table" or rawequal(live, new) then
-		return live
-	end
-	local part = {}
-	for key, value in next, new do
-		part[key] = common_part(rawget(live, key), value)
-	end
-	return part
-end
-
 ---@param instance hotfix.Instance
 ---@param index integer of the step
 ---@param step hotfix.Step
@@ -206,7 +191,7 @@ function Attempt:take_step(instance, index, step)
 		end
 	elseif action == "merge" then
 		local live, new = current_value(instance, step), self:new_value(instance, index, step)
-		local old = not step.before and common_part(live, new) or instance.originals[index]
+		local old = instance.originals[index]
 		if live == nil then
 			self:write(instance, step, new)
 		else

@@ -102,10 +102,6 @@ local function plan_file(subject, outline_of, is_undo, foreign)
 		version.label = text and (text == subject.text and subject.label or fixes.label(text)) or "bytecode"
 		plan(version.number, version.label, text and outline_of(text))
 	end
-	if not new.tree.functions[1] and subject.modules and next(subject.modules) then
-		options.is_blind = true
-		plan(0, "unknown", new)
-	end
 end
 
 ---@param subject hotfix.Subject
@@ -113,9 +109,8 @@ end
 ---@return table<string, boolean>
 local function keys_of(subject, field)
 	local keys = {}
-	for version, findings in pairs(subject.findings) do
-		-- The plan from an unknown version changes every field, so it counts only if no old version is known.
-		for key, value in pairs((version > 0 or not subject.versions[2]) and findings[field] or {}) do
+	for _, findings in pairs(subject.findings) do
+		for key, value in pairs(findings[field]) do
 			keys[key] = keys[key] or value
 		end
 	end

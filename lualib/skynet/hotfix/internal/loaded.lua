@@ -76,7 +76,7 @@ local function find_targets(fix)
 		if target.loaded_version > 0 or target.module and not file.is_dependent then
 			targets[#targets + 1], target.plans = target, setmetatable({ packed = file.packed }, Plans)
 			for version in pairs(file.labels) do
-				by_version[version] = version > 0 and target or nil
+				by_version[version] = target
 			end
 		end
 	end
@@ -108,9 +108,13 @@ end
 
 ---With the cache off, a service compiles a file for itself, and nobody keeps the source to compare with.
 ---@param fix hotfix.Fix
+---@param targets hotfix.Target[]
 ---@return string? failure
-function loaded.find_uncached(fix)
+function loaded.find_uncached(fix, targets)
 	local real_paths = {}
+	for _, target in ipairs(targets) do
+		real_paths[#real_paths + 1] = target.loaded_version == 0 and target.path or nil
+	end
 	for _, found in ipairs(skynet.cache.mode() ~= "ON" and vm.closures { [0] = true } or {}) do
 		local filename = debug.getinfo(found.closure, "S").source:match "^@(.*)"
 		real_paths[filename or ""] = real_paths[filename or ""] or filename and vm.real_path(filename)

@@ -19,7 +19,7 @@ local LONGEST_PAUSE <const> = 6000 -- ticks
 ---@field filename string for messages
 ---@field version integer the new one
 ---@field label string
----@field labels table<integer, string> of each version that may be running. Version 0 is any that is out of memory
+---@field labels table<integer, string> of each version that may be running.
 ---@field packed table<integer, string> the plan from each of these
 ---@field modules table<string, table<string, true>> the values of `package.path` on which each name gives this file
 ---@field is_dependent? boolean the file itself is not fixed, but has copied a constant of one that is
@@ -40,9 +40,6 @@ local LONGEST_PAUSE <const> = 6000 -- ticks
 ---@param target hotfix.Target
 ---@return hotfix.Instance[]
 local function instances_of(target)
-	if not target.packed[target.loaded_version] then
-		return {}
-	end
 	local instances = require "skynet.hotfix.internal.instances"(target, target.found, target.record or {})
 	for _, instance in ipairs(instances) do
 		local has_closure = instance.found[2] or instance.found[1] and instance.found[1].number > 0
@@ -71,27 +68,29 @@ local function note_commit(instance, memory)
 	end
 end
 
----Even a check leaves a record if the file has no closures, because nothing else would tell its version later.
+---Even a check or a refusal leaves a record if the file has no closures, because nothing else would tell its version later.
 ---@param attempt hotfix.Attempt
 ---@param instances hotfix.Instance[] of one file
-local function remember(attempt, instances)
+---@param has_passed boolean
+local function remember(attempt, instances, has_passed)
 	local file, version = instances[1].file, instances[1].version
-	if file.is_dependent or attempt.phase == "check" and file.found[1] then
+	local phase = (has_passed or attempt.phase == "trial") and attempt.phase or "check"
+	if file.is_dependent or phase == "check" and file.found[1] then
 		return
 	end
 	local record = { module = package.loaded[file.module] }
 	for index, instance in ipairs(instances) do
 		record[index] = instance.memory or { version = instance.version, cells = {} }
-		if attempt.phase == "commit" then
+		if phase == "commit" then
 			note_commit(instance, record[index])
-		elseif attempt.phase == "trial" then
+		elseif phase == "trial" then
 			record[index].trial = { fix = attempt.fix.id, cells = instance.cells, values = instance.values }
 			for key in pairs(instance.had or {}) do
 				record[index].cells[key] = instance.cells[key]
 			end
 		end
 	end
-	if attempt.phase == "commit" then
+	if phase == "commit" then
 		record.main = file.main
 	else
 		local is_loaded, main = pcall(vm.load, version)
@@ -129,8 +128,8 @@ local function attempt_fix(fix, phase, targets)
 	if not ok or phase ~= "commit" then
 		attempt:take_back()
 	end
-	for _, instances in ipairs((ok or phase == "trial") and files or {}) do
-		remember(attempt, instances)
+	for _, instances in ipairs(files) do
+		remember(attempt, instances, ok)
 	end
 	report.refusal, report.needs_trial = not ok and tostring(problem) or nil, attempt.needs_trial
 	report.is_changed = report.is_changed or attempt.is_changed
@@ -192,8 +191,8 @@ end
 ---@param pause integer
 ---@return hotfix.Report?
 function take_part(phase, fix, packed, pause)
-	local failure = loaded.find_uncached(fix)
 	local is_ready, targets = pcall(loaded.await_targets, fix, phase)
+	local failure = loaded.find_uncached(fix, is_ready and targets or {})
 	if failure or not is_ready then
 		return { files = {}, failure = failure, refusal = not failure and targets or nil }
 	elseif not targets[1] then

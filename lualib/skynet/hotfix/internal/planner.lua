@@ -37,7 +37,6 @@ local recipes = require "skynet.hotfix.internal.recipes"
 ---@field filename string
 ---@field refusal? string
 ---@field is_undo boolean
----@field is_blind? boolean the old version is not known, so `old` is only a copy of `new`
 ---@field modules table<string, any> by the names under which the file has been required
 ---@field foreign table<string, true> what the other files of the fix provide
 ---@field matching hotfix.Matching
@@ -121,7 +120,7 @@ end
 function Planner:step(place, action)
 	local tree, old = self.new.tree, self.old.places[place.id]
 	local step = { action = action, id = place.id, path = recipes.path(place), line = tree.lines[place.token] or 1 }
-	if old and old.kind == "pure" and not self.is_blind and (action ~= "change" or not old.is_assigned) then
+	if old and old.kind == "pure" and (action ~= "change" or not old.is_assigned) then
 		step.before = old.result == 1 and expressions.code(self.old.tree, old.value) or nil
 	end
 	if action ~= "remove" then
@@ -198,7 +197,7 @@ function Planner:merge(place)
 		return false
 	end
 	local step = self:step(place, "merge")
-	step.before, step.has_effects = not self.is_blind and before or nil, false
+	step.before, step.has_effects = before, false
 	self.fresh[place], self.changed[place.id] = nil, "inside"
 	self:say(place.token, "fields of %s change", shown(place.id))
 	return true
@@ -267,11 +266,6 @@ function Planner:compare(place)
 		end
 	elseif self:mark(place.value, place.token) == "skip" then
 		self.fresh[place] = place.kind == "table" and not (old and old.kind) or nil
-	elseif self.is_blind and place.kind == "call" and not place.is_assigned and self:merge(place) then
-		return
-	elseif self.is_blind and place.parent then
-		self:step(place, "add")
-		self.fresh[place] = nil
 	elseif is_remade or not (old and old.kind) then
 		self:add(place)
 	elseif place.kind == "state" and not self:is_same(place, old) then
@@ -459,14 +453,14 @@ end
 
 ---@param old hotfix.Outline
 ---@param new hotfix.Outline
----@param options { filename: string, is_undo: boolean, is_blind?: boolean, foreign: table, modules: table }
+---@param options { filename: string, is_undo: boolean, foreign: table, modules: table }
 ---@return hotfix.Plan plan
 ---@return hotfix.Findings findings
 return function(old, new, options)
 	local self = setmetatable({ old = old, new = new, matching = match(old.tree, new.tree) }, Planner)
 	self.filename, self.is_undo, self.foreign = options.filename, options.is_undo, options.foreign
 	self.steps, self.changes, self.changed, self.fresh, self.provides, self.needs = {}, {}, {}, {}, {}, {}
-	self.is_blind, self.modules = options.is_blind, options.modules
+	self.modules = options.modules
 	self:list_functions()
 	self:check_namesakes()
 	local users_of_removed = self:find_removals()
