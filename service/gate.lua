@@ -6,14 +6,12 @@ local netpack = require "skynet.netpack"
 
 local redirect, forwarded = skynet.redirect, driver.forwarded
 
----Where a connection's packets go: to the watchdog while it has no agent.
----@class gate.Route
----@field agent? integer|string
----@field sender? integer the source that the agent sees; 0 is the gate
----@field lost? boolean the agent has been found dead
-
-local TO_WATCHDOG = {} ---@type gate.Route
-local routes = {} ---@type table<integer, gate.Route>
+-- Each connection's agent, or false while its packets go to the watchdog.
+local agents = {} ---@type table<integer, integer|string|false>
+-- The source that the agent sees, unless that is the gate.
+local senders = {} ---@type table<integer, integer>
+-- Connections whose agent has been found dead.
+local lost = {} ---@type table<integer, true>
 local watchdog ---@type integer|string
 
 local function tell_watchdog(...)
@@ -28,20 +26,19 @@ function handler.open(source, conf)
 end
 
 function handler.connect(fd, address)
-	routes[fd] = TO_WATCHDOG
+	agents[fd] = false
 	tell_watchdog("open", fd, address)
 end
 
 function handler.message(fd, block, size)
-	local route = routes[fd]
-	local agent = route.agent
+	local agent = agents[fd]
 	if not agent then
 		tell_watchdog("data", fd, netpack.tostring(block, size))
 		forwarded(fd, watchdog, size)
-	elseif redirect(agent, route.sender, "client", fd, block, size) then
+	elseif redirect(agent, senders[fd] or 0, "client", fd, block, size) then
 		forwarded(fd, agent, size)
-	elseif not route.lost then
-		route.lost = true
+	elseif not lost[fd] then
+		lost[fd] = true
 		skynet.error(
 			("gate: packets from socket %d are dropped: its agent %s is gone"):format(fd, skynet.address(agent))
 		)
@@ -49,7 +46,7 @@ function handler.message(fd, block, size)
 end
 
 function handler.disconnect(fd)
-	routes[fd] = nil
+	agents[fd], senders[fd], lost[fd] = nil, nil, nil
 	tell_watchdog("close", fd)
 end
 
@@ -62,14 +59,15 @@ function handler.warning(fd, kilobytes)
 end
 
 ---@param fd integer
----@param route gate.Route
-local function set_route(fd, route)
-	if not routes[fd] then
+---@param agent integer|string|false
+---@param sender? integer
+local function set_route(fd, agent, sender)
+	if agents[fd] == nil then
 		error(("the gate has no connection %s"):format(fd))
-	elseif routes[fd].agent ~= route.agent then
+	elseif agents[fd] ~= agent then
 		driver.rerouted(fd)
 	end
-	routes[fd] = route
+	agents[fd], senders[fd], lost[fd] = agent, sender, nil
 	gateserver.openclient(fd)
 end
 
@@ -80,11 +78,11 @@ function commands.forward(source, fd, sender, agent)
 	agent, sender = agent or source, math.tointeger(sender or 0)
 	assert(sender, "forward: the client must be an address")
 	assert(type(agent) == "string" or (math.tointeger(agent) or 0) > 0, "forward: the agent must be an address")
-	set_route(fd, { agent = agent, sender = sender })
+	set_route(fd, agent, sender ~= 0 and sender or nil)
 end
 
 function commands.accept(_, fd)
-	set_route(fd, TO_WATCHDOG)
+	set_route(fd, false)
 end
 
 function commands.kick(_, fd)

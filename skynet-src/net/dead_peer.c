@@ -6,6 +6,7 @@
 // database's does during a slow query, and it starts counting again when an idle connection is written to.
 #include "net/dead_peer.h"
 
+#include "base/alloc.h"
 #include "net/options.h"
 #include "os/clock.h"
 #include "os/tcp.h"
@@ -14,37 +15,53 @@
 
 enum { SWEEP_MS = 500 };
 
-static struct list_node checked = {&checked, &checked};
+// A watch may outlast its socket. The next sweep then frees it.
+struct watch {
+	struct list_node node;
+	int id;
+	uint32_t limit_ms;
+	uint64_t next_check;
+};
+
+static struct list_node watches = {&watches, &watches};
 static uint64_t next_sweep;
 
 // May destroy the socket.
-static void check(struct socket *socket, uint64_t now) {
+static void check(struct socket *socket, struct watch *watch, uint64_t now) {
 	struct tcp_silence silence;
 	if (socket->peer_state == PEER_CONNECTING || !tcp_read_silence(socket->fd, &silence)) {
 		return;
 	}
-	if (silence.ms < socket->dead_peer.limit_ms) {
-		socket->dead_peer.next_check = now + (uint64_t)(socket->dead_peer.limit_ms - silence.ms) * NS_PER_MS;
+	if (silence.ms < watch->limit_ms) {
+		watch->next_check = now + (uint64_t)(watch->limit_ms - silence.ms) * NS_PER_MS;
 	} else if (silence.answer_overdue) {
 		socket_reset_on_close(socket);
 		socket_fail(socket, ETIMEDOUT, "the host has stopped answering");
 	}
 }
 
+static void sweep(uint64_t now) {
+	for (struct list_node *node = watches.next, *next; node != &watches; node = next) {
+		next = node->next;
+		struct watch *watch = CONTAINER_OF(node, struct watch, node);
+		struct socket *socket = socket_find(watch->id);
+		if (socket == NULL || socket_is_closing(socket)) {
+			list_remove(node);
+			free(watch);
+		} else if (now >= watch->next_check) {
+			check(socket, watch, now);
+		}
+	}
+}
+
 uint64_t dead_peer_expire(void) {
-	if (list_empty(&checked)) {
+	if (list_empty(&watches)) {
 		return UINT64_MAX;
 	}
 	uint64_t now = clock_ns();
 	if (now >= next_sweep) {
 		next_sweep = now + SWEEP_MS * NS_PER_MS;
-		for (struct list_node *node = checked.next; node != &checked;) {
-			struct socket *socket = CONTAINER_OF(node, struct socket, dead_peer.node);
-			node = node->next;
-			if (!socket_is_closing(socket) && now >= socket->dead_peer.next_check) {
-				check(socket, now);
-			}
-		}
+		sweep(now);
 	}
 	return next_sweep;
 }
@@ -56,10 +73,10 @@ static void run_watch_host(const struct net_command *command) {
 	}
 	options_set(socket, (struct tcp_options){.probe_seconds = (int)command->number});
 	// Leave time for two sweeps: one may come just before the limit, and the next may be late.
-	socket->dead_peer.limit_ms = (uint32_t)command->number * 1000 - 2 * SWEEP_MS;
-	socket->dead_peer.next_check = 0;
-	list_remove(&socket->dead_peer.node);
-	list_append(&checked, &socket->dead_peer.node);
+	uint32_t limit_ms = (uint32_t)command->number * 1000 - 2 * SWEEP_MS;
+	struct watch *watch = must_malloc(sizeof *watch);
+	*watch = (struct watch){.id = command->id, .limit_ms = limit_ms};
+	list_append(&watches, &watch->node);
 }
 
 void skynet_socket_watch_host(int id, int seconds) {

@@ -25,7 +25,7 @@ void linger_begin(struct socket *socket) {
 }
 
 void linger_flushed(struct socket *socket) {
-	ASSERT(socket_is_closing(socket) && socket->unflushed == 0);
+	ASSERT(socket_is_closing(socket) && !socket->is_unflushed);
 	bool connected = socket->kind == SOCKET_TCP && socket->peer_state == PEER_OPEN;
 	if (!connected || !(tcp_has_unacknowledged_output(socket->fd) || tcp_has_unread_input(socket->fd))) {
 		socket_destroy(socket);

@@ -1,7 +1,10 @@
 // The socket thread: its loop, its start and its stop.
 //
-// Each round runs the posted commands, acts on the deadlines that have passed, and then waits for the poller and
-// handles its events. To stop, the thread closes every socket, and continues until they have flushed or the time is up.
+// The thread waits for the poller, and then runs a round: it handles the events, runs the posted commands, and acts on
+// the deadlines that have passed. Under light load it lends both steps to the workers (sched/lending.h). In this
+// folder, "the socket thread" means whichever thread has the poller.
+//
+// To stop, the thread closes every socket, and continues until they have flushed or the time is up.
 #include "net/net.h"
 
 #include "net/closing.h"
@@ -16,13 +19,27 @@
 #include "net/udp.h"
 #include "os/clock.h"
 #include "os/thread.h"
+#include "sched/sched.h"
 #include "skynet.h"
 
 #include <errno.h>
 
+// With more events than this at once, it is faster to read them and to handle them on different threads.
+enum { FEW_EVENTS = 16 };
+
+// Events that come this close together make it worth lending the poller.
+#define FREQUENT_NS (2 * NS_PER_MS)
+
 static pthread_t thread;
-static uint64_t stop_deadline; // the socket thread's
-static bool all_output_sent;   // the thread's result
+static bool all_output_sent; // the thread's result
+
+// The socket thread's.
+static uint64_t stop_deadline, next_deadline;
+static struct {
+	struct poller_event events[POLLER_BATCH];
+	int count;
+	bool nothing_at_all; // no event, and no command waited either
+} found;                 // by the last wait, until the next round
 
 static void read_from(struct socket *socket) {
 	if (socket->kind == SOCKET_LISTENER) {
@@ -46,7 +63,7 @@ static void handle_event(struct poller_event event) {
 	if (event.ready & socket->polled & POLLER_READ) {
 		read_from(socket);
 	}
-	if (event.ready & POLLER_WRITE && socket_id(socket) == event.id && socket->unflushed > 0) {
+	if (event.ready & POLLER_WRITE && socket_id(socket) == event.id && socket->is_unflushed) {
 		output_flush(socket);
 	}
 }
@@ -63,36 +80,70 @@ static uint64_t expire(void) {
 
 static void discard(struct socket *socket, void *unused) {
 	(void)unused;
-	if (socket->unflushed > 0) {
+	if (socket->is_unflushed) {
 		all_output_sent = false;
 		socket_reset_on_close(socket);
 	}
 	socket_destroy(socket);
 }
 
+static void wait_for_events(void) {
+	bool is_idle = command_queue_may_sleep(&net.commands);
+	found.count = poller_wait(net.poller, found.events, is_idle && !settle_is_wanted() ? next_deadline : 0);
+	found.nothing_at_all = is_idle && found.count == 0;
+}
+
+static enum poller_load run_round(void) {
+	net_on_socket_thread = true;
+	int count = found.count;
+	if (count > 0) {
+		net_note_use();
+		net.ticks = skynet_now();
+	} else if (found.nothing_at_all && settle_is_wanted()) {
+		settle_finish();
+	}
+	for (int i = 0; i < count; i++) {
+		handle_event(found.events[i]);
+	}
+	found.count = 0;
+	found.nothing_at_all = false;
+	command_queue_run(&net.commands);
+	next_deadline = expire();
+	net_on_socket_thread = false;
+	if (count > FEW_EVENTS || net.stopping) {
+		return POLLER_HEAVY;
+	}
+	return count > 0 ? POLLER_LIGHT : POLLER_QUIET;
+}
+
+static void end_wait(void) {
+	poller_wake(net.poller);
+}
+
+static void serve(void) {
+	static const struct sched_poller poller = {wait_for_events, run_round, end_wait};
+	uint64_t last_event = 0;
+	run_round();
+	while (!net.stopping || (linger_pending() && clock_ns() < stop_deadline)) {
+		wait_for_events();
+		bool workers_were_idle = sched_is_idle();
+		if (run_round() != POLLER_LIGHT) {
+			continue;
+		}
+		uint64_t now = clock_ns();
+		if (workers_were_idle && now - last_event < FREQUENT_NS) {
+			sched_lend_poller(&poller);
+			run_round();
+		}
+		last_event = now;
+	}
+}
+
 static void *run(void *unused) {
 	(void)unused;
 	thread_set_name("socket");
+	serve();
 	net_on_socket_thread = true;
-	for (;;) {
-		command_queue_run(&net.commands);
-		uint64_t deadline = expire();
-		if (net.stopping && (!linger_pending() || clock_ns() >= stop_deadline)) {
-			break;
-		}
-		struct poller_event events[POLLER_BATCH];
-		bool is_idle = command_queue_may_sleep(&net.commands);
-		int count = poller_wait(net.poller, events, is_idle && !settle_is_wanted() ? deadline : 0);
-		if (count > 0) {
-			net_note_use();
-		} else if (settle_is_wanted() && is_idle) {
-			settle_finish();
-		}
-		net.ticks = skynet_now();
-		for (int i = 0; i < count; i++) {
-			handle_event(events[i]);
-		}
-	}
 	command_queue_close(&net.commands);
 	all_output_sent = !linger_lost_output();
 	owner_each_socket(discard, NULL);

@@ -76,7 +76,7 @@ static int write_stream(struct socket *socket, struct iovec packet, enum send_pr
 }
 
 static bool warning_due(const struct socket *socket) {
-	return socket->output.size >= FIRST_WARNING && socket->output.size >= socket->warning_size;
+	return socket->output.size >> socket->warning_level >= FIRST_WARNING;
 }
 
 static void run_flush(const struct net_command *command) {
@@ -158,14 +158,14 @@ static int next_warning(struct socket *socket) {
 	ASSERT(socket_is_locked(socket));
 	size_t size = socket->output.size;
 	if (warning_due(socket)) {
-		for (socket->warning_size = FIRST_WARNING; socket->warning_size <= size;) {
-			socket->warning_size *= 2;
+		while (warning_due(socket)) {
+			socket->warning_level++;
 		}
 		size_t kilobytes = (size + 1023) / 1024;
 		return kilobytes < INT_MAX ? (int)kilobytes : INT_MAX;
 	}
-	if (size == 0 && socket->warning_size > 0) {
-		socket->warning_size = 0;
+	if (size == 0 && socket->warning_level > 0) {
+		socket->warning_level = 0;
 		return 0;
 	}
 	return -1;
@@ -205,14 +205,14 @@ void output_flush(struct socket *socket) {
 		}
 	}
 	ASSERT(socket->write_error == 0 || socket->output.size == 0);
-	socket->unflushed = socket->output.size;
+	socket->is_unflushed = socket->output.size > 0;
 	int warning = next_warning(socket);
 	int error = socket->write_error;
 	socket_unlock(socket);
 
 	if (error != 0) {
 		handle_write_error(socket, error);
-	} else if (socket_is_closing(socket) && socket->unflushed == 0) {
+	} else if (socket_is_closing(socket) && !socket->is_unflushed) {
 		linger_flushed(socket);
 	} else {
 		if (warning >= 0 && !socket_is_closing(socket)) {

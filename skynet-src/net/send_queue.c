@@ -15,23 +15,28 @@ struct send_chunk {
 	char own[];
 };
 
-static void append(struct send_list *list, struct send_chunk *chunk) {
-	chunk->next = NULL;
-	*(list->last != NULL ? &list->last->next : &list->first) = chunk;
-	list->last = chunk;
+static void append(struct send_chunk **last, struct send_chunk *chunk) {
+	if (*last == NULL) {
+		chunk->next = chunk;
+	} else {
+		chunk->next = (*last)->next;
+		(*last)->next = chunk;
+	}
+	*last = chunk;
 }
 
-static struct send_chunk *shift(struct send_list *list) {
-	struct send_chunk *chunk = list->first;
-	list->first = chunk->next;
-	if (list->first == NULL) {
-		list->last = NULL;
+static struct send_chunk *shift(struct send_chunk **last) {
+	struct send_chunk *first = (*last)->next;
+	if (first == *last) {
+		*last = NULL;
+	} else {
+		(*last)->next = first->next;
 	}
-	return chunk;
+	return first;
 }
 
 bool send_queue_copy(struct send_queue *queue, enum send_priority priority, const void *bytes, size_t size) {
-	struct send_chunk *chunk = queue->lists[priority].last;
+	struct send_chunk *chunk = queue->last[priority];
 	if (chunk == NULL || chunk->capacity - chunk->size < size) {
 		size_t room = SMALL_PACKETS_CHUNK_SIZE - sizeof *chunk;
 		size_t capacity = size < room / 4 ? room : size;
@@ -40,7 +45,7 @@ bool send_queue_copy(struct send_queue *queue, enum send_priority priority, cons
 			return false;
 		}
 		*chunk = (struct send_chunk){.bytes = chunk->own, .capacity = capacity};
-		append(&queue->lists[priority], chunk);
+		append(&queue->last[priority], chunk);
 	}
 	memcpy(chunk->bytes + chunk->size, bytes, size);
 	chunk->size += size;
@@ -51,29 +56,31 @@ bool send_queue_copy(struct send_queue *queue, enum send_priority priority, cons
 void send_queue_adopt(struct send_queue *queue, enum send_priority priority, void *block, size_t size, size_t sent) {
 	struct send_chunk *chunk = must_malloc(sizeof *chunk + 1); // the extra byte keeps `own` from being equal to `block`
 	*chunk = (struct send_chunk){.bytes = block, .sent = sent, .size = size, .capacity = size};
-	append(&queue->lists[priority], chunk);
+	append(&queue->last[priority], chunk);
 	queue->size += size - sent;
 }
 
 int send_queue_peek(const struct send_queue *queue, struct iovec *chunks, int most) {
 	int count = 0;
 	for (int priority = 0; priority < SEND_PRIORITIES; priority++) {
-		for (struct send_chunk *chunk = queue->lists[priority].first; chunk && count < most; chunk = chunk->next) {
+		struct send_chunk *last = queue->last[priority], *chunk = last != NULL ? last->next : NULL;
+		while (chunk != NULL && count < most) {
 			chunks[count++] = (struct iovec){chunk->bytes + chunk->sent, chunk->size - chunk->sent};
+			chunk = chunk != last ? chunk->next : NULL;
 		}
 	}
 	return count;
 }
 
 void send_queue_consume(struct send_queue *queue, size_t size) {
-	struct send_list *high = &queue->lists[SEND_HIGH];
+	struct send_chunk **high = &queue->last[SEND_HIGH];
 	ASSERT(size <= queue->size);
 	queue->size -= size;
 	while (size > 0) {
-		if (high->first == NULL) {
-			append(high, shift(&queue->lists[SEND_LOW]));
+		if (*high == NULL) {
+			append(high, shift(&queue->last[SEND_LOW]));
 		}
-		struct send_chunk *chunk = high->first;
+		struct send_chunk *chunk = (*high)->next;
 		size_t unsent = chunk->size - chunk->sent;
 		if (size < unsent) {
 			chunk->sent += size;

@@ -10,9 +10,7 @@ enum send_priority { SEND_HIGH, SEND_LOW, SEND_PRIORITIES };
 
 // Chunks end only where packets do, and a partly sent chunk is always the first of SEND_HIGH: so no packet is split.
 struct send_queue {
-	struct send_list {
-		struct send_chunk *first, *last;
-	} lists[SEND_PRIORITIES];
+	struct send_chunk *last[SEND_PRIORITIES]; // each list is a ring: the first chunk follows the last
 	size_t size;
 };
 

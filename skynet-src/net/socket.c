@@ -41,7 +41,6 @@ struct socket *socket_new(enum socket_kind kind, int fd) {
 	socket->substitute_fd = -1;
 	list_init(&socket->by_owner);
 	list_init(&socket->timer);
-	list_init(&socket->dead_peer.node);
 	return socket;
 }
 
@@ -149,7 +148,7 @@ static int poll_for(struct socket *socket, unsigned events) {
 	int fd = socket->substitute_fd >= 0 ? socket->substitute_fd : socket->fd;
 	int error = poller_change(net.poller, fd, socket_id(socket), socket->polled, events);
 	if (error == 0) {
-		socket->polled = events;
+		socket->polled = (uint8_t)events;
 	}
 	return error;
 }
@@ -158,7 +157,7 @@ void socket_update_poller(struct socket *socket) {
 	if (socket->fd < 0) {
 		return;
 	}
-	bool writing = socket->peer_state == PEER_CONNECTING || socket->unflushed > 0;
+	bool writing = socket->peer_state == PEER_CONNECTING || socket->is_unflushed;
 	int error = poll_for(socket, (socket_wants_input(socket) ? POLLER_READ : 0) | (writing ? POLLER_WRITE : 0));
 	if (error != 0) {
 		socket_fail(socket, error, NULL);
@@ -208,7 +207,6 @@ void socket_destroy(struct socket *socket) {
 	send_queue_clear(&socket->output);
 	socket_free_connect_request(socket);
 	list_remove(&socket->timer);
-	list_remove(&socket->dead_peer.node);
 	list_remove(&socket->by_owner);
 	spinlock_lock(&free_list.lock);
 	list_append(&free_list.records, &socket->by_owner);

@@ -24,7 +24,9 @@
 
 #include <pthread.h>
 
-enum socket_kind {
+#define ONE_BYTE __attribute__((packed))
+
+enum ONE_BYTE socket_kind {
 	SOCKET_TCP,
 	SOCKET_LISTENER,
 	SOCKET_UDP,
@@ -34,7 +36,7 @@ enum socket_kind {
 // A socket has four states, which change independently. socket.c lists the legal changes of each.
 
 // Our side. In every state but the first, the socket has a deadline and is in that state's list of timers.
-enum socket_state {
+enum ONE_BYTE socket_state {
 	SOCKET_OPEN,
 	SOCKET_BACKING_OFF, // a listener that failed to accept, and tries again soon
 	SOCKET_ABANDONED,   // waits for a new owner; at the deadline it goes back to the present one
@@ -44,21 +46,21 @@ enum socket_state {
 };
 
 // The other side. Listeners and UDP sockets are always PEER_OPEN.
-enum peer_state {
+enum ONE_BYTE peer_state {
 	PEER_OPEN,
 	PEER_CONNECTING,
 	PEER_CLOSED, // its FIN has arrived and the owner has had CLOSE, but writes still work
 };
 
 // Whether the owner wants input.
-enum read_state {
+enum ONE_BYTE read_state {
 	READ_NOT_STARTED,
 	READ_STARTED,
 	READ_PAUSED,
 };
 
 // What a thread that writes must do.
-enum write_state {
+enum ONE_BYTE write_state {
 	WRITE_OPEN,         // if it leaves work for the socket thread, it posts a flush
 	WRITE_FLUSH_POSTED, // a flush is on its way already
 	WRITE_CLOSED,       // the write fails
@@ -92,7 +94,7 @@ struct connect_request {
 
 enum { SEND_LIMIT_PASSED = -1 }; // a `write_error` besides the errno values
 
-// Records are reused and never freed, as id_table requires.
+// Records are reused and never freed, as id_table requires. A node may have 100,000, so the fields leave few gaps.
 struct socket {
 	struct id_entry entry; // cleared under the lock
 	atomic_uint forwarded; // bytes that the owner has forwarded and BACKLOG_FORWARDED does not count yet; any thread
@@ -100,11 +102,10 @@ struct socket {
 
 	// Fixed before the socket is first polled.
 	enum socket_kind kind;
-	int substitute_fd; // from poller_open_substitute, or -1
-	uint8_t family;    // of a UDP socket, as in struct address
-	bool is_outgoing;  // from skynet_socket_connect
-
+	uint8_t family;               // of a UDP socket, as in struct address
+	bool is_outgoing;             // from skynet_socket_connect
 	atomic_bool has_written_last; // rather than read; any thread
+	int substitute_fd;            // from poller_open_substitute, or -1
 
 	// Only the socket thread changes these, under the lock.
 	int fd; // -1 between attempts to connect
@@ -112,30 +113,25 @@ struct socket {
 
 	// Under the lock.
 	enum write_state write_state;
-	int write_error; // once set, `output` stays empty
+	uint8_t warning_level; // the owner is warned when output passes FIRST_WARNING << this; 0 before the first warning
+	struct address peer;   // for a listener, its own address. Other threads change it only in a UDP socket
+	int write_error;       // once set, `output` stays empty
 	struct send_queue output;
-	size_t warning_size; // queued bytes at which the owner is warned next; 0 before the first warning
 	uint64_t bytes_written, write_time;
-	struct address peer; // for a listener, its own address. Other threads change it only in a UDP socket
 
 	// The socket thread's.
 	enum socket_state state;
 	enum read_state read_state;
-	unsigned polled;  // the flags that the poller has
-	size_t unflushed; // `output.size` after the last flush
+	uint8_t polled;    // the flags that the poller has
+	bool is_unflushed; // the last flush left some output
 	uint32_t owner;
-	uint32_t splitter;         // the service that splits the input into packets, or 0; a connection gets its listener's
+	uint32_t splitter; // the service that splits the input into packets, or 0; a connection gets its listener's
+	uint64_t bytes_read, read_time;
+	struct backlog backlogs[BACKLOGS];
 	struct list_node by_owner; // in owner.c's table, or in the list of free records
 	struct list_node timer;    // in the list that belongs to `state`
 	uint64_t deadline;
-	struct backlog backlogs[BACKLOGS];
-	uint64_t bytes_read, read_time;
 	struct connect_request *connect; // while PEER_CONNECTING
-	struct {
-		struct list_node node;
-		uint32_t limit_ms;
-		uint64_t next_check;
-	} dead_peer; // after skynet_socket_watch_host
 };
 
 // Creating and finding. Any thread.

@@ -1,7 +1,7 @@
 // Waits until descriptors are ready to be read or written. It is level-triggered: a descriptor is reported by every
 // wait for as long as it is ready. The build has one of poller_epoll.c, poller_kqueue.c and poller_poll.c.
 //
-// One thread uses a poller. Other threads may only call poller_wake.
+// One thread at a time uses a poller. Other threads may only call poller_wake.
 #ifndef OS_POLLER_H
 #define OS_POLLER_H
 

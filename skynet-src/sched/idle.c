@@ -13,6 +13,7 @@ static void make_searcher(struct idle *idle, struct sleeper *sleeper) {
 	ASSERT(spinlock_is_held(&idle->lock) && !list_empty(&sleeper->node));
 	idle_begin_search(idle);
 	list_remove(&sleeper->node);
+	sleeper->wake_poller = NULL;
 	atomic_fetch_sub(&idle->parked_count, 1);
 	if (atomic_load(&idle->napper) == sleeper) {
 		atomic_store(&idle->napper, NULL);
@@ -21,13 +22,17 @@ static void make_searcher(struct idle *idle, struct sleeper *sleeper) {
 
 void idle_wake_parked(struct idle *idle) {
 	struct sleeper *sleeper = NULL;
+	void (*wake_poller)(void) = NULL;
 	spinlock_lock(&idle->lock);
 	if (atomic_load(&idle->searching) == 0 && !list_empty(&idle->parked)) {
 		sleeper = CONTAINER_OF(idle->parked.previous, struct sleeper, node);
+		wake_poller = sleeper->wake_poller;
 		make_searcher(idle, sleeper);
 	}
 	spinlock_unlock(&idle->lock);
-	if (sleeper != NULL) {
+	if (wake_poller != NULL) {
+		wake_poller();
+	} else if (sleeper != NULL) {
 		unpark(&sleeper->parker);
 	}
 }
@@ -51,6 +56,20 @@ void idle_sleep(struct idle *idle, struct sleeper *sleeper, bool is_napper) {
 		memory_thread_idle();
 		park(&sleeper->parker, PARK_FOREVER);
 	}
+	idle_resume(idle, sleeper);
+}
+
+void idle_prepare_to_poll(struct idle *idle, struct sleeper *sleeper, void (*wake_poller)(void)) {
+	spinlock_lock(&idle->lock);
+	ASSERT(list_empty(&sleeper->node) && atomic_load(&idle->searching) > 0);
+	list_append(idle->parked.next, &sleeper->node); // before the first
+	sleeper->wake_poller = wake_poller;
+	atomic_fetch_add(&idle->parked_count, 1);
+	atomic_fetch_sub(&idle->searching, 1);
+	spinlock_unlock(&idle->lock);
+}
+
+void idle_resume(struct idle *idle, struct sleeper *sleeper) {
 	spinlock_lock(&idle->lock);
 	if (!list_empty(&sleeper->node)) {
 		make_searcher(idle, sleeper);

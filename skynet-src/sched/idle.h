@@ -14,6 +14,7 @@
 struct sleeper {
 	struct list_node node; // under the lock; listed while parked
 	struct parker parker;
+	void (*wake_poller)(void); // under the lock; NULL unless it waits in a poller instead of its parker
 };
 
 struct idle {
@@ -55,5 +56,11 @@ bool idle_prepare_to_park(struct idle *idle, struct sleeper *sleeper, bool offer
 
 // Returns as a searcher again.
 void idle_sleep(struct idle *idle, struct sleeper *sleeper, bool is_napper);
+
+// The same for a searcher that will wait in a poller. It counts as parked, and is the last to be woken. It must look
+// for work once more, wait, and then call idle_resume.
+void idle_prepare_to_poll(struct idle *idle, struct sleeper *sleeper, void (*wake_poller)(void));
+
+void idle_resume(struct idle *idle, struct sleeper *sleeper);
 
 #endif

@@ -3,6 +3,7 @@
 #define SCHED_POOL_H
 
 #include "sched/idle.h"
+#include "sched/lending.h"
 #include "sched/run_queue.h"
 
 #include <pthread.h>
@@ -36,6 +37,8 @@ struct worker {
 
 	// The worker's own.
 	struct turn turn;
+	int number;                  // counted from 1
+	uint64_t alone_until;        // 0 unless it works alone (lending.h)
 	uint64_t slice_end;          // when the global queue is next served ahead of the slot
 	uint32_t fills_seen;         // every worker's fills, summed at the last search
 	int steal_target;            // the worker whose slot it checks at the end of this slice
@@ -45,6 +48,7 @@ struct worker {
 struct pool {
 	alignas(CACHE_LINE) struct run_queue queue;
 	alignas(CACHE_LINE) struct idle idle;
+	alignas(CACHE_LINE) struct lending lending;
 
 	// The low-priority job waits here for an idle worker, or for the end of a slice if none is idle.
 	alignas(CACHE_LINE) struct job *_Atomic low_priority_slot;

@@ -40,6 +40,7 @@ int sched_start(const struct sched_client *client, const int *weights, int worke
 	for (int i = 0; i < workers; i++) {
 		struct worker *worker = &pool.workers[i];
 		worker->turn = (struct turn){.weight = weights[i], .activity = &worker->activity};
+		worker->number = i + 1;
 		list_init(&worker->sleeper.node);
 	}
 	pool.running = workers + 1;
@@ -66,6 +67,20 @@ void sched_ready(struct job *job) {
 
 void sched_set_low_priority(struct job *job) {
 	atomic_store(&pool.low_priority_job, job);
+}
+
+bool sched_is_idle(void) {
+	int parked = atomic_load(&pool.idle.parked_count);
+	return parked > 0 && parked == pool.worker_count;
+}
+
+void sched_lend_poller(const struct sched_poller *poller) {
+	lending_offer(&pool.lending, poller);
+	if (sched_is_idle()) {
+		idle_wake(&pool.idle); // only a worker that is awake sees the offer
+	}
+	lending_stand_by(&pool.lending);
+	worker_wake_if_work_remains(&pool);
 }
 
 bool sched_has_waiting_job(void) {

@@ -50,6 +50,26 @@ bool sched_dedicate_thread(struct job *job);
 // Frees the dedicated thread, if this job has it. From the job's last turn.
 void sched_release_thread(struct job *job);
 
+enum poller_load {
+	POLLER_QUIET, // there were no events
+	POLLER_LIGHT,
+	POLLER_HEAVY, // it needs a thread of its own again
+};
+
+// A source of events that one thread owns, and may lend to the workers (lending.h). One thread at a time calls `wait`
+// and `run`.
+struct sched_poller {
+	void (*wait)(void);            // until there are events, or `wake` is called. It makes no job ready
+	enum poller_load (*run)(void); // handles what `wait` found, and whatever else is due
+	void (*wake)(void);            // ends the current wait, or else the next one. Any thread
+};
+
+// Whether every worker is parked. Any thread.
+bool sched_is_idle(void);
+
+// Lends the poller to the workers, and returns when it is back. From its owner, which is not a worker.
+void sched_lend_poller(const struct sched_poller *poller);
+
 struct worker_reading {
 	uint64_t busy_ns;      // its time so far, without searching and waiting for jobs; it never goes down
 	uint32_t service;      // whose message it is on,

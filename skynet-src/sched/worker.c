@@ -3,7 +3,8 @@
 // A ready job is in exactly one place: a worker's slot, the low-priority slot, or the global queue. After a turn, a
 // worker takes the job in its own slot, or else the head of the global queue. Once per time slice the global queue goes
 // first, so that two jobs which keep calling each other cannot starve it. A worker that has no job searches for a short
-// time, steals a job that has waited in another worker's slot, and then parks (idle.h).
+// time, steals a job that has waited in another worker's slot, and then parks (idle.h), or waits in the
+// poller (lending.h).
 #include "sched/worker.h"
 
 #include "base/assert.h"
@@ -23,12 +24,22 @@
 // A searcher looks this long before it parks: about what parking and waking would cost.
 #define SEARCH_NS (10 * NS_PER_US)
 
+static bool works_alone(struct pool *pool, const struct worker *worker) {
+	return worker->alone_until != 0 && lending_was_left_by(&pool->lending, worker->number);
+}
+
+static void enqueue(struct pool *pool, struct worker *worker, struct job *job) {
+	run_queue_push(&pool->queue, job);
+	if (!works_alone(pool, worker)) {
+		idle_wake(&pool->idle);
+	}
+}
+
 static bool put_low_priority(struct pool *pool, struct job *job) {
 	if (!atomic_compare_exchange_strong(&pool->low_priority_slot, &(struct job *){NULL}, job)) {
 		return false; // it holds an earlier low-priority job
 	}
 	atomic_fetch_add_explicit(&pool->low_priority_fills, 1, memory_order_relaxed);
-	idle_ensure_napper(&pool->idle);
 	return true;
 }
 
@@ -36,19 +47,24 @@ static struct job *take_low_priority(struct pool *pool) {
 	return atomic_load(&pool->low_priority_slot) == NULL ? NULL : atomic_exchange(&pool->low_priority_slot, NULL);
 }
 
-void worker_ready(struct pool *pool, struct worker *worker, struct job *job) {
-	ASSERT(pthread_equal(worker->thread, pthread_self()));
-	if (job == atomic_load_explicit(&pool->low_priority_job, memory_order_relaxed) && put_low_priority(pool, job)) {
-		return;
-	}
+static bool put_in_slot(struct worker *worker, struct job *job) {
 	if (atomic_load_explicit(&worker->slot, memory_order_relaxed) != NULL) {
-		pool_enqueue(pool, job);
-		return;
+		return false;
 	}
 	uint32_t fills = atomic_load_explicit(&worker->fills, memory_order_relaxed);
 	atomic_store_explicit(&worker->fills, fills + 1, memory_order_relaxed);
 	atomic_store(&worker->slot, job);
-	idle_ensure_napper(&pool->idle);
+	return true;
+}
+
+void worker_ready(struct pool *pool, struct worker *worker, struct job *job) {
+	ASSERT(pthread_equal(worker->thread, pthread_self()));
+	bool is_low_priority = job == atomic_load_explicit(&pool->low_priority_job, memory_order_relaxed);
+	if (!(is_low_priority && put_low_priority(pool, job)) && !put_in_slot(worker, job)) {
+		enqueue(pool, worker, job);
+	} else if (!works_alone(pool, worker)) {
+		idle_ensure_napper(&pool->idle);
+	}
 }
 
 static struct job *empty_slot(struct worker *worker) {
@@ -90,7 +106,7 @@ static void check_steal_target(struct pool *pool, struct worker *worker) {
 }
 
 // Senders skip the wake-up while a worker searches, so the last searcher must look for work again.
-static void wake_if_work_remains(struct pool *pool) {
+void worker_wake_if_work_remains(struct pool *pool) {
 	if (!run_queue_empty(&pool->queue)) {
 		idle_wake(&pool->idle);
 		return;
@@ -104,6 +120,7 @@ static void wake_if_work_remains(struct pool *pool) {
 	}
 }
 
+// Whether another worker is running, and has been filling slots.
 static bool slots_in_use(struct pool *pool, struct worker *worker) {
 	uint32_t fills = atomic_load_explicit(&pool->low_priority_fills, memory_order_relaxed);
 	for (int i = 0; i < pool->worker_count; i++) {
@@ -111,7 +128,7 @@ static bool slots_in_use(struct pool *pool, struct worker *worker) {
 	}
 	bool changed = fills != worker->fills_seen;
 	worker->fills_seen = fills;
-	return changed;
+	return changed && atomic_load(&pool->idle.parked_count) + atomic_load(&pool->idle.searching) < pool->worker_count;
 }
 
 static struct job *search(struct pool *pool, uint64_t deadline) {
@@ -135,20 +152,49 @@ static void toggle_stopwatch(struct worker *worker) {
 	atomic_store_explicit(&worker->busy, rest | (~state & STOPWATCH_RUNNING), memory_order_relaxed);
 }
 
+// Runs the poller that the worker has borrowed, and waits in it unless that makes a job ready.
+static void poll_for_jobs(struct pool *pool, struct worker *worker) {
+	const struct sched_poller *poller = pool->lending.poller;
+	enum poller_load load = poller->run();
+	if (atomic_load(&worker->slot) == NULL) {
+		idle_prepare_to_poll(&pool->idle, &worker->sleeper, poller->wake);
+		worker_wake_if_work_remains(pool);
+		poller->wait();
+		idle_resume(&pool->idle, &worker->sleeper);
+		load = poller->run();
+	}
+	uint64_t now = clock_ns();
+	bool is_vacant = lending_leave(&pool->lending, worker->number, load, now);
+	worker->alone_until = is_vacant && load == POLLER_LIGHT ? now + ALONE_NS : 0;
+}
+
+static void wait_for_work(struct pool *pool, struct worker *worker) {
+	bool offers_to_nap = slots_in_use(pool, worker);
+	worker->alone_until = 0;
+	if (!offers_to_nap && lending_borrow(&pool->lending)) {
+		poll_for_jobs(pool, worker);
+	} else {
+		bool is_napper = idle_prepare_to_park(&pool->idle, &worker->sleeper, offers_to_nap);
+		worker_wake_if_work_remains(pool);
+		idle_sleep(&pool->idle, &worker->sleeper, is_napper);
+	}
+	monitor_resume(pool);
+}
+
 // NULL when the pool stops.
 static struct job *await_job(struct pool *pool, struct worker *worker) {
 	toggle_stopwatch(worker);
 	idle_begin_search(&pool->idle);
-	struct job *job = search(pool, worker->turn.now + SEARCH_NS);
+	struct job *job = search(pool, works_alone(pool, worker) ? 0 : worker->turn.now + SEARCH_NS);
 	while (job == NULL && !atomic_load(&pool->stopping)) {
-		bool is_napper = idle_prepare_to_park(&pool->idle, &worker->sleeper, slots_in_use(pool, worker));
-		wake_if_work_remains(pool);
-		idle_sleep(&pool->idle, &worker->sleeper, is_napper);
-		monitor_resume(pool);
-		job = search(pool, 0);
+		wait_for_work(pool, worker);
+		job = empty_slot(worker);
+		if (job == NULL) {
+			job = search(pool, 0);
+		}
 	}
-	if (idle_end_search(&pool->idle)) {
-		wake_if_work_remains(pool);
+	if (idle_end_search(&pool->idle) && !works_alone(pool, worker)) {
+		worker_wake_if_work_remains(pool);
 	}
 	worker->turn.now = clock_ns();
 	toggle_stopwatch(worker);
@@ -169,7 +215,7 @@ static struct job *next_job(struct pool *pool, struct worker *worker, struct job
 			check_steal_target(pool, worker);
 		}
 		if (job != NULL && !run_queue_empty(&pool->queue)) {
-			pool_enqueue(pool, job);
+			enqueue(pool, worker, job);
 			job = NULL;
 		}
 	}
@@ -180,7 +226,7 @@ static struct job *next_job(struct pool *pool, struct worker *worker, struct job
 		return unfinished != NULL ? unfinished : await_job(pool, worker);
 	}
 	if (unfinished != NULL) {
-		pool_enqueue(pool, unfinished);
+		enqueue(pool, worker, unfinished);
 	}
 	return job;
 }
@@ -193,5 +239,9 @@ void worker_run(struct pool *pool, struct worker *worker) {
 		uint64_t began = worker->turn.now;
 		bool again = pool->client->run(job, &worker->turn);
 		job = next_job(pool, worker, again ? job : NULL, worker->turn.now - began);
+		if (worker->alone_until != 0 && worker->turn.now >= worker->alone_until) {
+			worker->alone_until = 0;
+			worker_wake_if_work_remains(pool);
+		}
 	}
 }

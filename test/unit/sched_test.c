@@ -2,6 +2,7 @@
 #include "base/list.h"
 #include "os/clock.h"
 #include "os/parker.h"
+#include "os/thread.h"
 #include "sched/sched.h"
 #include "spinlock.h"
 
@@ -90,6 +91,60 @@ static void await(struct parker *parker, const char *otherwise) {
 	require(park(parker, clock_ns() + WAIT_TIMEOUT_NS), otherwise);
 }
 
+// A poller whose events are messages for the actors. Its owner lends it whenever it has it.
+static struct {
+	atomic_bool is_used;
+	atomic_int events[ACTORS];
+	struct parker parker;
+	pthread_t owner;
+	atomic_int runs_on_workers;
+	atomic_bool inside;
+	uint64_t random; // unguarded, so that ThreadSanitizer sees whether its holders are ordered
+} poller;
+
+static void poller_wait(void) {
+	require(!atomic_exchange_explicit(&poller.inside, true, memory_order_relaxed), "two threads had the poller");
+	park(&poller.parker, PARK_FOREVER);
+	atomic_store_explicit(&poller.inside, false, memory_order_relaxed);
+}
+
+static enum poller_load poller_run(void) {
+	require(!atomic_load_explicit(&poller.inside, memory_order_relaxed), "the poller ran during a wait");
+	enum poller_load load = POLLER_QUIET;
+	for (int i = 0; i < ACTORS; i++) {
+		for (int count = atomic_exchange(&poller.events[i], 0); count > 0; count--) {
+			send_message(&actors[i]);
+			load = random_below(&poller.random, 50) == 0 ? POLLER_HEAVY : POLLER_LIGHT;
+		}
+	}
+	poller.runs_on_workers += sched_own_activity() != NULL;
+	return load;
+}
+
+static void poller_wake(void) {
+	unpark(&poller.parker);
+}
+
+static void *own_poller(void *unused) {
+	static const struct sched_poller lent = {poller_wait, poller_run, poller_wake};
+	for (;;) {
+		poller_wait();
+		poller_run();
+		sched_lend_poller(&lent);
+	}
+	return unused;
+}
+
+// A message from outside the pool.
+static void send_input(struct actor *actor) {
+	if (poller.is_used) {
+		poller.events[actor - actors]++;
+		poller_wake();
+	} else {
+		send_message(actor);
+	}
+}
+
 static void scatter(struct actor *self) {
 	for (uint32_t count = random_below(&self->random, 4); count > 0 && atomic_fetch_sub(&hops_left, 1) > 0; count--) {
 		outstanding++;
@@ -114,7 +169,7 @@ static void run_bursts(int workers) {
 		outstanding = count;
 		while (count-- > 0) {
 			dawdle(&main_random);
-			send_message(&actors[random_below(&main_random, ACTORS)]);
+			send_input(&actors[random_below(&main_random, ACTORS)]);
 		}
 		await(&finished, "a wake-up was lost");
 	}
@@ -160,7 +215,7 @@ static void run_blockers(int workers) {
 		outstanding = (int)count;
 		while (count-- > 0) {
 			dawdle(&main_random);
-			send_message(&actors[2 * count]);
+			send_input(&actors[2 * count]);
 		}
 		await(&finished, "a job starved");
 	}
@@ -197,9 +252,31 @@ static void run_meetings(int workers) {
 		outstanding = absent = workers;
 		dawdle(&main_random);
 		for (int i = 0; i < workers; i++) {
-			send_message(&actors[i]);
+			send_input(&actors[i]);
 		}
 		await(&finished, "a meeting did not end");
+	}
+}
+
+// Holds its worker until the poller's owner has handled an event.
+static void block_on_poller(struct actor *self) {
+	send_input(self->peer);
+	uint64_t deadline = clock_ns() + WAIT_TIMEOUT_NS;
+	while (poller.events[self->peer - actors] > 0) {
+		require(clock_ns() < deadline, "input waited for a long turn");
+		park(&self->parker, clock_ns() + NS_PER_MS);
+	}
+}
+
+static void run_until_a_worker_has_polled(int workers) {
+	(void)workers;
+	pair_up(actors, block_on_poller, report);
+	uint64_t deadline = clock_ns() + WAIT_TIMEOUT_NS;
+	while (poller.runs_on_workers < BLOCKING_ROUNDS) {
+		require(clock_ns() < deadline, "the workers did not borrow the poller");
+		outstanding = 1;
+		send_input(&actors[random_below(&main_random, 4) == 0 ? 0 : 1]);
+		await(&finished, "an event was lost");
 	}
 }
 
@@ -217,6 +294,7 @@ static void run_in_child(void (*scenario)(int workers), int workers) {
 			actors[i].random = random_below(&main_random, UINT32_MAX);
 		}
 		require(sched_start(&client, weights, workers) == 0, "the workers did not start");
+		require(!poller.is_used || thread_start(&poller.owner, own_poller, NULL) == 0, "the poller did not start");
 		scenario(workers);
 		require(sched_stop(clock_ns() + WAIT_TIMEOUT_NS), "the workers did not stop");
 		_exit(0);
@@ -227,9 +305,12 @@ static void run_in_child(void (*scenario)(int workers), int workers) {
 }
 
 static void run_on_each_pool(void (*scenario)(int workers)) {
-	run_in_child(scenario, 1);
-	run_in_child(scenario, 2);
-	run_in_child(scenario, MOST_WORKERS);
+	for (int through_poller = 0; through_poller <= 1; through_poller++) {
+		poller.is_used = through_poller;
+		run_in_child(scenario, 1);
+		run_in_child(scenario, 2);
+		run_in_child(scenario, MOST_WORKERS);
+	}
 }
 
 static void every_job_runs_and_on_one_worker_at_a_time(void **state) {
@@ -252,12 +333,19 @@ static void a_burst_reaches_every_worker(void **state) {
 	run_on_each_pool(run_meetings);
 }
 
+static void a_worker_borrows_the_poller_and_its_long_turn_stops_no_input(void **state) {
+	(void)state;
+	poller.is_used = true;
+	run_in_child(run_until_a_worker_has_polled, 1);
+}
+
 int main(void) {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_job_runs_and_on_one_worker_at_a_time),
 		cmocka_unit_test(an_idle_worker_takes_the_job_behind_a_long_one),
 		cmocka_unit_test(no_job_starves_or_is_stranded_while_all_workers_are_busy),
 		cmocka_unit_test(a_burst_reaches_every_worker),
+		cmocka_unit_test(a_worker_borrows_the_poller_and_its_long_turn_stops_no_input),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
