@@ -9,6 +9,7 @@ local core = require "skynet.core"
 local ids = require "agent_manager.internal.ids"
 local launches = require "agent_manager.internal.launches"
 local skynet = require "skynet.manager"
+local trials = require "agent_manager.internal.posts.trials"
 
 ---@class agent_manager.AgentList each table is by address
 ---@field agents table<integer, agent_manager.Id>
@@ -241,6 +242,8 @@ end
 function command.end_wait(reporter, number)
 	circles:remove(wait_key(reporter, number))
 end
+
+command.begin_trial, command.end_trial = trials.begin, trials.finish
 
 skynet.start(function()
 	skynet.dispatch("lua", function(_, source, name, ...)

@@ -234,7 +234,7 @@ function command.retry(_, manager, id, key)
 	scheduler:retry(manager, id, key, skynet.response())
 end
 
-for _, method in ipairs { "receivers", "schedule", "failed", "count" } do
+for _, method in ipairs { "body", "receivers", "schedule", "failed", "count" } do
 	command[method] = function(_, ...)
 		scheduler:query("read", skynet.response(), method, ...)
 	end

@@ -130,11 +130,42 @@ end)
 
 case("posts that do not fit in the agent's memory together are read a few at a time", function()
 	local manager = durable.manager()
-	durable.begin_with("small", "skynet.memlimit(2 << 20); state = agent.state { bag = {} }")
-	local text =
-		[[for n = 1, 12 do agent.post(..., "small", "run", "table.insert(state.bag, (...))", n, ("x"):rep(2e5)) end]]
-	manager:agent_call(1, "run", text, manager.name)
-	await_bag(manager, "small", numbers(12))
+	durable.begin_with("small", "skynet.memlimit(1 << 20); state = agent.state { bag = {} }")
+	local text = [[local name, first, last, size = ...
+		for n = first, last do agent.post(name, "small", "run", "table.insert(state.bag, (...))", n, ("x"):rep(size)) end]]
+	manager:agent_call(1, "run", text, manager.name, 1, 12, 2e5)
+	manager:agent_call(1, "run", text, manager.name, 13, 150, 8000)
+	await_bag(manager, "small", numbers(150))
+end)
+
+case("a post or reminder that is larger than its agent's memory is set aside whole", function()
+	testing.expect_log "a post is set aside after 5 tries: it is too large for its agent"
+	testing.expect_log 'the reminder "big" is set aside after 5 tries: it is too large for its agent'
+	local manager, big = durable.manager(), ("x"):rep(3e6)
+	manager:agent_call(
+		"7",
+		"run",
+		"local big = ...; function behaviour.on_stop() agent.remind('big', 0, 'put', big) end",
+		big
+	)
+	durable.begin_with("7", "skynet.memlimit(1 << 20); state = agent.state { bag = {} }")
+	assert(manager:destroy_agent "7")
+	manager:post("7", "put", big)
+	manager:post("7", "put", "after")
+	for _, post in ipairs(failed_posts(manager, 2)) do
+		equal({ skynet.unpack(post.body) }, { "7", "put", big })
+	end
+	await_bag(manager, "7", { "after" })
+	equal(manager:ids(), { "7" })
+	equal(store("inbox", manager.name, "7", math.maxinteger >> 12, 10), { posts = {}, reminders = {} })
+end)
+
+case("an ordinary delivery makes one commit", function()
+	local manager = durable.manager()
+	manager:post(1, "put", "a")
+	await_bag(manager, 1, { "a" })
+	assert(manager:destroy_agent(1))
+	equal(store("load", manager.name, "1", false, 1).version.number, 1)
 end)
 
 case("posts that were undone are not overtaken by the rest of their delivery", function()
@@ -190,6 +221,8 @@ case("bad arguments are refused in the command", function()
 		["agent.post(..., 1, 'put')"] = "is not durable",
 		["agent.post('m', 1, 'put', nil, { { [debug.upvalueid(pass, 1)] = 1 } })"] = "light userdata",
 		["agent.remind('r', 0, 'put', debug.upvalueid(pass, 1))"] = "light userdata",
+		["agent.remind('.delivery', 0, 'put')"] = "the runtime uses that name",
+		["agent.forget '.delivery'"] = "the runtime uses that name",
 		["agent.remind(1, 0, 'put')"] = "a reminder's name is a string",
 		["agent.remind('r', 0 / 0, 'put')"] = "seconds since 1970",
 		["agent.remind('r', skynet.time() * 1000, 'put')"] = "seconds since 1970",

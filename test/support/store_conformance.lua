@@ -148,6 +148,29 @@ case("a commit changes only the fields that it names", function(db, options)
 	other:close()
 end)
 
+case("inboxes leave large bodies out, and those are read one by one", function(db)
+	local small, large = ("\0\xff"):rep(4096), ("\0\xff"):rep(4096) .. "x"
+	local posts = { post("a", 1, large), post("a", 2, small), post("a", 3, "") }
+	store(
+		db,
+		commit("a", 1, { posts = posts, reminders = { l = reminder("l", 1, large), s = reminder("s", 2, small) } })
+	)
+	equal(inbox(db, "a"), {
+		posts = { { manager = "m", id = "a", key = posts[1].key }, posts[2], posts[3] },
+		reminders = { { name = "l", due = 1 }, reminder("s", 2, small) },
+	})
+	equal({ db:body("m", "a", posts[1].key), db:body("m", "a", posts[3].key) }, { large, "" })
+	equal(db:body("m", "a", nil, "l"), large)
+	equal({ db:body("m", "b", posts[1].key), db:body("m", "a", nil, "x") }, {})
+	-- The more a read may hold, the smaller its bodies are.
+	local crowd = {}
+	for i = 1, 128 do
+		crowd[i] = { manager = "m", id = i == 1 and "a" or tostring(i) }
+	end
+	local found = db:inboxes(crowd, 2, 100)[1]
+	equal({ #found.posts, #found.reminders, found.posts[2].body, found.reminders[2].body }, { 3, 2 })
+end)
+
 case("integers keep all their bits", function(db)
 	local big = math.maxinteger
 	local first, due = version(big - 1, big), (1 << 53) - 1
@@ -247,7 +270,7 @@ case("the largest values", function(db)
 	changes.reminders = { r = reminder("r", 1, large) }
 	store(db, commit("a", 1, changes))
 	equal(load(db, "a").fields, changes.fields)
-	equal(inbox(db, "a"), { posts = changes.posts, reminders = { changes.reminders.r } })
+	equal({ db:body("m", "a", inbox(db, "a").posts[1].key), db:body("m", "a", nil, "r") }, { large, large })
 end)
 
 case("a thousand agents in a commit, and ten thousand fields in an agent", function(db)

@@ -69,15 +69,16 @@ end
 ---Has a durable agent run some of its waiting posts and due reminders.
 ---@param agent agent_manager.Record
 ---@param deaths? table<string, integer> see posts/host.lua
+---@param start integer when the manager began, in Unix milliseconds
 ---@param done fun(outcome: agent_manager.posts.Outcome)
-function driver.deliver_posts(agent, deaths, done)
+function driver.deliver_posts(agent, deaths, start, done)
 	local address = assert(agent.address)
 	order(agent, function(status, outcome)
 		if status == "raised" then
 			skynet.kill(address)
 		end
 		done(status == "answered" and outcome or "agent_failed")
-	end, "deliver", deaths)
+	end, "deliver", deaths, start)
 end
 
 ---Asks a durable agent to take a try_call out of its own queue. The agent answers the caller.

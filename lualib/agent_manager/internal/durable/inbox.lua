@@ -8,7 +8,9 @@ local once_stored = require "agent_manager.internal.durable.once_stored"
 local replies = require "agent_manager.internal.durable.replies"
 local skynet = require "skynet"
 
-local MOST_IN_A_READ = 100
+local CRASHES, NOTE = "agent_manager.internal.durable.crashes", ".delivery"
+-- A read must have room for the note, and one reminder more.
+local FEWEST_IN_A_READ, MOST_IN_A_READ = 2, 100
 local TRIES = 5
 -- Seconds. The pause doubles after each try.
 local FIRST_PAUSE = 0.2
@@ -19,7 +21,7 @@ local SHORTEST_STAY = 1
 ---@class agent_manager.Retry
 ---@field tries integer
 ---@field at number
----@field body string
+---@field item agent_manager.InboxItem
 ---@field failure agent_manager.Failure
 
 local transactions = assert(jobs.durable)
@@ -33,6 +35,10 @@ local read_limit = MOST_IN_A_READ
 local commits_each = false
 ---@type table<string, integer>? set if the last delivery ended with the agent's death: see posts/host.lua
 local deaths
+-- Only what the agent found waiting when it loaded can have crashed an earlier start.
+local has_emptied_inbox = false
+---@type agent_manager.CrashNote? during a delivery of such items
+local note
 
 ---@param item agent_manager.InboxItem
 ---@return string label by which the manager counts the deaths that the item has caused
@@ -51,7 +57,12 @@ end
 ---@return agent_manager.Failure?
 local function try(item)
 	report_running(deaths and label_of(item))
-	local failure = items.try(item)
+	local failure
+	if note then
+		failure = note:try(label_of(item), items.try, item)
+	else
+		failure = items.try(item)
+	end
 	if not failure then -- a failed try may have left the agent without the memory to go on
 		report_running(nil)
 	end
@@ -67,9 +78,14 @@ end
 ---@return agent_manager.Retry? retry if it is to be tried again, or set aside
 ---@return agent_manager.Failure? failure if the delivery cannot go on
 local function deliver_item(item, earlier)
-	earlier = earlier and earlier.body == item.body and earlier or nil
+	if item.name == NOTE then
+		return nil
+	end
+	earlier = earlier and earlier.item.body == item.body and earlier.item.due == item.due and earlier or nil
 	if deaths and (deaths[label_of(item)] or 0) >= TRIES then
 		return nil, items.set_aside(item, TRIES, replies.error_failure "the agent died while its command ran")
+	elseif note and note:crashes_of(label_of(item)) >= TRIES then
+		return nil, items.set_aside(item, TRIES, replies.error_failure "the node ended while its command ran")
 	elseif earlier and earlier.tries == TRIES then
 		return nil, items.set_aside(item, TRIES, earlier.failure)
 	elseif earlier and earlier.at > transactions.now() then
@@ -80,7 +96,7 @@ local function deliver_item(item, earlier)
 		return nil, failure
 	end
 	local at = transactions.now() + FIRST_PAUSE * 2 ^ (tries - 1)
-	return { tries = tries, at = at, body = item.body, failure = failure }
+	return { tries = tries, at = at, item = item, failure = failure }
 end
 
 ---A stop need not wait for the whole inbox. But it waits for the tries of an item that has failed, because the next
@@ -119,17 +135,34 @@ local function read()
 	local now, ticks = skynet.starttime() * 1000 + skynet.now() * 10, jobs.wait_timeout * 100
 	local ok, contents =
 		pcall(skynet.timedcall, ticks, ".agent_store", "lua", "inbox", pipeline.manager, pipeline.id, now, read_limit)
-	read_limit = ok and read_limit or 1
+	read_limit = ok and read_limit or FEWEST_IN_A_READ
 	return ok and contents or nil
 end
 
+---Opens the note of crashes.lua, if the store has one or an item is older than this start.
+---@param post? agent_store.Post the first
+---@param reminder? agent_store.Reminder
+---@param start integer
+local function open_note(post, reminder, start)
+	local is_stored = reminder and reminder.name == NOTE
+	local is_old = reminder and reminder.due < start or post and (">i8"):unpack(post.key) < start * 1000
+	if is_stored or is_old and not has_emptied_inbox then
+		note = require(CRASHES).new(NOTE, start, is_stored and (assert(reminder).body or "") or nil)
+		package.loaded[CRASHES] = nil -- an idle agent does not keep its functions
+	end
+end
+
+---@param start integer
 ---@return agent_manager.posts.Outcome
-local function deliver()
+local function deliver(start)
 	local reminders, posts, stay_until = {}, {}, nil
 	while true do
 		local contents = read()
 		if not contents then
 			return "store_failed"
+		end
+		if not stay_until then
+			open_note(contents.posts[1], contents.reminders[1], start)
 		end
 		stay_until = stay_until or transactions.now() + SHORTEST_STAY
 		local more_reminders, more_posts, failure
@@ -141,7 +174,8 @@ local function deliver()
 			return "store_failed"
 		elseif not (next(reminders) or next(posts)) then
 			read_limit = math.min(read_limit * 2, MOST_IN_A_READ)
-			return (more_reminders or more_posts or not pipeline:is_current()) and "more" or "done"
+			local has_more = more_reminders or more_posts or not pipeline:is_current()
+			return note and note:finish(has_more) and "store_failed" or has_more and "more" or "done"
 		end
 		skynet.sleep(FIRST_PAUSE * 100)
 	end
@@ -149,9 +183,11 @@ end
 
 ---Carries out the order "deliver". The manager gives only one at a time.
 ---@param known_deaths? table<string, integer>
-function inbox.deliver(known_deaths)
+---@param start integer when the manager began, in Unix milliseconds
+function inbox.deliver(known_deaths, start)
 	deaths = known_deaths
-	local outcome = deliver()
+	local outcome = deliver(start)
+	note, has_emptied_inbox = nil, has_emptied_inbox or outcome == "done"
 	commits_each = not pipeline:is_current()
 	pipeline:end_reading()
 	skynet._reply_if_awaited(outcome)

@@ -13,6 +13,7 @@ local RUN_ITEM = skynet.packstring(false, "run_item")
 
 ---@class agent_manager.ItemTry
 ---@field item? agent_manager.InboxItem
+---@field body? string
 ---@field waiter? thread until the try has ended
 ---@field has_handler? boolean
 ---@field began? number when the command began
@@ -71,7 +72,7 @@ end
 local function consume_and_run(item)
 	if consume(item) then
 		try.began = transactions.now()
-		run_command(skynet.unpack(item.body))
+		run_command(skynet.unpack(try.body))
 	end
 end
 
@@ -81,7 +82,7 @@ function items.handle()
 	try.has_handler = true
 	try.failure = replies.error_failure "its handler was killed"
 	local start = jobs.start_stopwatch
-	local _ <close> = start and start(jobs.commands, (select(3, pcall(skynet.unpack, try.item.body))))
+	local _ <close> = start and start(jobs.commands, (select(3, pcall(skynet.unpack, try.body))))
 	try.failure = transactions.run(nil, consume_and_run, try.item)
 end
 
@@ -93,11 +94,32 @@ local function kill_handler()
 	skynet.killthread(handler)
 end
 
+---@param item agent_manager.InboxItem was too large to come with its inbox
+---@return string? body nil if the item has been deleted since
+---@return agent_manager.Failure?
+local function read_body(item)
+	local ticks, manager, id = jobs.wait_timeout * 100, pipeline.manager, pipeline.id
+	local ok, body = pcall(skynet.timedcall, ticks, ".agent_store", "lua", "body", manager, id, item.key, item.name)
+	if ok then
+		return body
+	elseif core.call_failure() then
+		return nil, replies.store_failure "store_failed"
+	end
+	return nil, replies.error_failure(("it is too large for its agent: %s"):format(body))
+end
+
 ---Runs the item's command once. Its transaction is not stored yet when this returns.
 ---@param item agent_manager.InboxItem
 ---@return agent_manager.Failure?
 function items.try(item)
-	try = { item = item, waiter = core.running() }
+	local body, failure = item.body, nil
+	if not body then
+		body, failure = read_body(item)
+	end
+	if not body then
+		return failure
+	end
+	try = { item = item, body = body, waiter = core.running() }
 	core.send(skynet.self(), skynet.PTYPE_QUEUE, 0, RUN_ITEM)
 	while try.waiter do
 		local left = jobs.wait_timeout - (try.began and transactions.now() - try.began or 0)
@@ -107,7 +129,7 @@ function items.try(item)
 			error("the handler of a post or reminder could not start", 0)
 		end
 	end
-	try.item = nil
+	try.item, try.body = nil, nil
 	return try.failure
 end
 
@@ -123,6 +145,7 @@ end
 local function move_to_failed(item, tries, failure)
 	if consume(item) then
 		local post = { manager = pipeline.manager, id = pipeline.id, key = item.key, body = item.body }
+		post.reminder = not item.body and item.name or nil
 		post.error, transactions.change.failed = failure.message:sub(1, 1000), { post }
 		local what = item.name and ("the reminder %q"):format(item.name) or "a post"
 		local text = ("%s is set aside after %d tries: %s"):format(what, tries, failure.message)

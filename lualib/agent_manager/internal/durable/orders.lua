@@ -5,8 +5,9 @@ local skynet = require "skynet"
 local orders = {}
 
 ---@param deaths? table<string, integer>
-function orders.deliver(deaths)
-	jobs.requests:run(require("agent_manager.internal.durable.inbox").deliver, deaths)
+---@param start integer when the manager began
+function orders.deliver(deaths, start)
+	jobs.requests:run(require("agent_manager.internal.durable.inbox").deliver, deaths, start)
 end
 
 -- From the agent itself, during a delivery.

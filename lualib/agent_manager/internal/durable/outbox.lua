@@ -8,6 +8,9 @@ local LARGEST_BODY <const> = 15000000
 -- Seconds: the end of the year 9999. A time in milliseconds, given by mistake, is later than this.
 local LATEST_TIME <const> = 253402300799
 
+-- crashes.lua keeps its note under this name, and at the time 0.
+local NOTE <const> = ".delivery"
+
 local outbox = {}
 
 ---@param caller string
@@ -34,6 +37,13 @@ local function check_name(what, name)
 		error(("%s is a string, not %s"):format(what, name), 3)
 	elseif #name > LONGEST_NAME then
 		error(("%s has %d bytes; the limit is %d"):format(what, #name, LONGEST_NAME), 3)
+	end
+end
+
+---@param name string
+local function check_not_reserved(name)
+	if name == NOTE then
+		error(("a reminder cannot be named %q: the runtime uses that name"):format(name), 3)
 	end
 end
 
@@ -84,12 +94,13 @@ end
 function outbox.remind(name, unix_time, command, ...)
 	check_transaction "agent.remind"
 	check_name("a reminder's name", name)
+	check_not_reserved(name)
 	if not (math.type(unix_time) and unix_time <= LATEST_TIME) then
 		error(("a reminder's time is in seconds since 1970, not %s"):format(unix_time), 2)
 	elseif command and not jobs.commands[command] then
 		error(("unknown command '%s'"):format(command), 2)
 	end
-	local due = math.ceil(math.max(unix_time, 0) * 1000)
+	local due = math.max(math.ceil(math.max(unix_time, 0) * 1000), 1)
 	local reminder = { name = name, due = due, body = pack_body(jobs.id, command, ...) }
 	changed("reminders")[name] = reminder
 end
@@ -98,6 +109,7 @@ end
 function outbox.forget(name)
 	check_transaction "agent.forget"
 	check_name("a reminder's name", name)
+	check_not_reserved(name)
 	changed("reminders")[name] = false
 end
 

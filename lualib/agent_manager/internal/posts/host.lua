@@ -16,6 +16,8 @@ local OUTCOME_OF_REFUSAL = { not_open = "done", timeout = "timeout" }
 
 ---@type agent_manager.Lifecycle, agent_manager.posts.Dispatcher, agent_manager.Log
 local lifecycle, dispatcher, log
+---@type integer
+local started_at
 ---@type table<string, agent_manager.Request> the wake-ups that wait in the lifecycle
 local waiting = {}
 ---@type table<string, integer> for each id, how many erases are under way
@@ -117,7 +119,7 @@ local function request_delivery(id, form)
 	function request.on_turn(agent)
 		waiting[id] = nil
 		dispatcher:reached(id)
-		library.deliver_posts(agent, deaths[id], function(outcome)
+		library.deliver_posts(agent, deaths[id], started_at, function(outcome)
 			count_death(id, outcome)
 			dispatcher:finished(id, outcome)
 		end)
@@ -130,6 +132,13 @@ local function request_delivery(id, form)
 	lifecycle:request(request)
 end
 
+---@param id string
+---@param body? string of its first post or reminder. A damaged one must still reach the agent, which sets it aside
+local function deliver_as_written(id, body)
+	local is_whole, form = pcall(skynet.unpack, body)
+	request_delivery(id, is_whole and ids.check(form) and tostring(form) == id and form or ids.key(id))
+end
+
 -- Before a load, a look at the inbox tells whether the load is still needed, and whether the sender wrote 7 or "7".
 function host.wake(id)
 	if host.presence(id) == "serving" then
@@ -140,10 +149,15 @@ function host.wake(id)
 		if not first then
 			deaths[id] = not inbox and deaths[id] or nil
 			return dispatcher:finished(id, inbox and "done" or "store_failed")
+		elseif first.body or ids.key(id) == id then
+			return deliver_as_written(id, first.body)
 		end
-		-- A damaged body must still reach the agent, which sets it aside.
-		local is_whole, form = pcall(skynet.unpack, first.body)
-		request_delivery(id, is_whole and ids.check(form) and tostring(form) == id and form or ids.key(id))
+		ask_store(function(body)
+			if not body then
+				return dispatcher:finished(id, "store_failed")
+			end
+			deliver_as_written(id, body)
+		end, "body", id, first.key, first.name)
 	end, "inbox", id, host.now(), 1)
 end
 
@@ -178,7 +192,7 @@ end
 ---@param given_log agent_manager.Log
 ---@return agent_manager.posts.Dispatcher
 function host.open(given_lifecycle, given_log)
-	lifecycle, log = given_lifecycle, given_log
+	lifecycle, log, started_at = given_lifecycle, given_log, host.now()
 	skynet.send(STORE, "lua", "subscribe", lifecycle.settings.name)
 	dispatcher = Dispatcher.new(host, lifecycle.settings.max_loading)
 	return dispatcher

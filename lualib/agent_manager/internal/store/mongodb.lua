@@ -4,6 +4,7 @@
 -- agents in between, the server refuses the write, and the transaction runs again.
 local bson = require "bson"
 local documents = require "agent_manager.internal.store.mongodb.documents"
+local largest_body = require "agent_manager.internal.store.largest_body"
 local places = require "agent_manager.internal.store.places"
 local server = require "agent_manager.internal.store.mongodb.server"
 
@@ -266,11 +267,12 @@ end
 ---@param limit integer
 ---@return table<string, table[]>
 local function first_of_each(collection, names, filter, order, limit)
-	local lists = {}
+	local is_large = { ["$gt"] = { { ["$binarySize"] = "$body" }, largest_body(names, limit) } }
+	local lists, without_large = {}, { ["$set"] = { body = { ["$cond"] = { is_large, "$$REMOVE", "$body" } } } }
 	while names[1] do
 		filter.agent = one_of(names)
 		local most, left = #names * limit, {}
-		local found = find_first(collection, filter, order, most)
+		local found = find_first(collection, filter, order, most, without_large)
 		local last = found[most] and found[most].agent
 		for _, document in ipairs(found) do
 			local list = lists[document.agent] or {}
@@ -310,6 +312,14 @@ function Connection:inboxes(agents, now, limit)
 			}
 		end)
 	end)
+end
+
+function Connection:body(manager, id, key, name)
+	local filter = { _id = text(places.agent(manager, id) .. (name or key)) }
+	local found = transact(self, function(db)
+		return find(name and db.agent_reminders or db.agent_posts, filter)
+	end)
+	return found[1] and documents.body(found[1])
 end
 
 function Connection:receivers(manager, after, limit)

@@ -4,6 +4,7 @@
 -- read, and the batch is sent again without the conflicts. One statement reads all that is asked about an agent,
 -- so a read never sees a part of a commit.
 local dump = require "agent_manager.internal.store.mysql.dump"
+local largest_body = require "agent_manager.internal.store.largest_body"
 local open_link = require "agent_manager.internal.store.mysql.link"
 local sql = require "agent_manager.internal.store.mysql.sql"
 local writes = require "agent_manager.internal.store.mysql.writes"
@@ -16,9 +17,9 @@ local DELETED_AT_ONCE = 5000
 local VERSIONS = "SELECT manager, id, number, writer FROM skynet_agents WHERE "
 local RECORDS = [[SELECT manager, id, number, writer, schema_version, clock, name, value
 	FROM skynet_agents LEFT JOIN skynet_fields USING (manager, id) WHERE ]]
-local INBOX = [[(SELECT %s, NULL, post_key, body FROM skynet_posts
+local INBOX = [[(SELECT %s, NULL, post_key, IF(LENGTH(body) <= %s, body, NULL) FROM skynet_posts
 		WHERE manager = %s AND id = %s ORDER BY post_key LIMIT %s)
-	UNION ALL (SELECT %s, due, name, body FROM skynet_reminders FORCE INDEX (inbox)
+	UNION ALL (SELECT %s, due, name, IF(LENGTH(body) <= %s, body, NULL) FROM skynet_reminders FORCE INDEX (inbox)
 		WHERE manager = %s AND id = %s AND due <= %s ORDER BY due, name LIMIT %s)]]
 local COUNTS = [[SELECT manager, 'waiting', COUNT(*) FROM skynet_posts GROUP BY manager
 	UNION ALL SELECT manager, 'failed', COUNT(*) FROM skynet_failed_posts GROUP BY manager]]
@@ -126,9 +127,10 @@ local function comes_first(a, b)
 end
 
 function Connection:inboxes(agents, now, limit)
-	local selects, inboxes = {}, {}
+	local selects, inboxes, largest = {}, {}, largest_body(agents, limit)
 	for i, agent in ipairs(agents) do
-		selects[i] = format(INBOX, i, agent.manager, agent.id, limit, i, agent.manager, agent.id, now, limit)
+		local manager, id = agent.manager, agent.id
+		selects[i] = format(INBOX, i, largest, manager, id, limit, i, largest, manager, id, now, limit)
 		inboxes[i] = { posts = {}, reminders = {} }
 	end
 	for union in sql.groups(selects, " UNION ALL ") do
@@ -156,6 +158,13 @@ local function page(link, query, order, after, limit)
 	return link:query(
 		("%s %s ORDER BY %s LIMIT %d"):format(query, sql.after(order, after), table.concat(order, ", "), limit)
 	)
+end
+
+function Connection:body(manager, id, key, name)
+	local query = name and "SELECT body FROM skynet_reminders WHERE manager = %s AND id = %s AND name = %s"
+		or "SELECT body FROM skynet_posts WHERE manager = %s AND id = %s AND post_key = %s"
+	local row = self.link:query(format(query, manager, id, assert(name or key)))[1]
+	return row and row[1]
 end
 
 function Connection:receivers(manager, after, limit)

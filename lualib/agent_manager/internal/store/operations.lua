@@ -33,9 +33,29 @@ end
 
 -- Commits
 
+---An agent sets a large post aside without its body, for which it may not have the memory.
+---@param scheduler agent_store.Scheduler
+---@param op agent_store.Operation
+local function write_with_bodies(scheduler, op)
+	for _, post in ipairs(op.commit.failed) do
+		if not post.body then
+			return scheduler:query("read", function(ok, body)
+				if not op.is_over then
+					post.body = ok and (body or "") or nil -- if another writer has deleted it, this commit is stale
+					write_with_bodies(scheduler, op)
+				end
+			end, "body", op.manager, op.id, post.key, post.reminder)
+		end
+	end
+	write(scheduler, op, op.commit)
+end
+
 ---@type agent_store.Steps
 local COMMIT = {
 	begin = function(scheduler, op)
+		if op.commit.failed then
+			return write_with_bodies(scheduler, op)
+		end
 		write(scheduler, op, op.commit)
 	end,
 }

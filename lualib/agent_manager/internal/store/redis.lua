@@ -1,5 +1,6 @@
 -- The store on Redis. Each method runs one script of redis/scripts.lua, which also lists the keys.
 local crypt = require "skynet.crypt"
+local largest_body = require "agent_manager.internal.store.largest_body"
 local places = require "agent_manager.internal.store.places"
 local scripts = require "agent_manager.internal.store.redis.scripts"
 local server = require "agent_manager.internal.store.redis.server"
@@ -220,18 +221,25 @@ end
 
 function Connection:inboxes(agents, now, limit)
 	local too_late = places.time(math.min(now, math.maxinteger - 1) + 1)
-	local inboxes = {}
-	for i, found in ipairs(use(self, eval, scripts.inboxes, add_agents({ too_late, limit }, agents))) do
+	local arguments, inboxes = add_agents({ too_late, limit, largest_body(agents, limit) }, agents), {}
+	for i, found in ipairs(use(self, eval, scripts.inboxes, arguments)) do
 		local posts, reminders = {}, {}
 		for j, post in ipairs(found[1]) do
 			posts[j] = { manager = agents[i].manager, id = agents[i].id, key = post[1], body = post[2] }
 		end
 		for j, reminder in ipairs(found[2]) do
-			reminders[j] = read_reminder(reminder[1], reminder[2])
+			reminders[j] = reminder[2] and read_reminder(reminder[1]:sub(places.TIME_SIZE + 1), reminder[2])
+				or { name = reminder[1]:sub(places.TIME_SIZE + 1), due = places.read_time(reminder[1], 1) }
 		end
 		inboxes[i] = { posts = posts, reminders = reminders }
 	end
 	return inboxes
+end
+
+function Connection:body(manager, id, key, name)
+	local map, place = name and "reminders" or "posts", places.agent(manager, id) .. (name or key)
+	local value = use(self, eval, scripts.body, { map, place })[1]
+	return value and name and read_reminder(name, value).body or value
 end
 
 function Connection:receivers(manager, after, limit)

@@ -5,6 +5,7 @@
 --
 -- Tables with large values keep their row ids. Without them, SQLite would read a whole value to compare its key.
 local SQLite = require "agent_manager.internal.sqlite"
+local largest_body = require "agent_manager.internal.store.largest_body"
 
 local FORMAT = 1
 local DUMP_PAGE = 100
@@ -144,19 +145,28 @@ function Connection:load(agents)
 end
 
 function Connection:inboxes(agents, now, limit)
-	local posts = "SELECT manager, id, key, body FROM agent_posts WHERE manager = ? AND id = ? ORDER BY key LIMIT ?"
-	local reminders = [[SELECT manager, id, name, body, due FROM agent_reminders INDEXED BY agent_reminders_of_agent
+	local posts = [[SELECT manager, id, key, CASE WHEN length(body) <= ? THEN body END FROM agent_posts
+		WHERE manager = ? AND id = ? ORDER BY key LIMIT ?]]
+	local reminders = [[SELECT manager, id, name, CASE WHEN length(body) <= ? THEN body END, due
+		FROM agent_reminders INDEXED BY agent_reminders_of_agent
 		WHERE manager = ? AND id = ? AND due <= ? ORDER BY due, name LIMIT ?]]
-	local script = begin(self.file)
+	local script, largest = begin(self.file), largest_body(agents, limit)
 	for _, agent in ipairs(agents) do
-		script:add(posts, agent.manager, agent.id, limit)
-		script:add(reminders, agent.manager, agent.id, now, limit)
+		script:add(posts, largest, agent.manager, agent.id, limit)
+		script:add(reminders, largest, agent.manager, agent.id, now, limit)
 	end
 	local rows, inboxes = finish(self.file, script), {}
 	for i = 1, #agents do
 		inboxes[i] = { posts = map(rows[2 * i], post_of), reminders = map(rows[2 * i + 1], reminder_of) }
 	end
 	return inboxes
+end
+
+function Connection:body(manager, id, key, name)
+	local sql = name and "SELECT body FROM agent_reminders WHERE manager = ? AND id = ? AND name = ?"
+		or "SELECT body FROM agent_posts WHERE manager = ? AND id = ? AND key = ?"
+	local row = (self.file:query(sql, manager, id, name or key) or NONE)[1]
+	return row and row[1]
 end
 
 ---@param after? string

@@ -22,6 +22,7 @@
 ---@field id string
 ---@field key string 16 bytes: the sender's stamp, then its writer, both big-endian. Posts are delivered in key order
 ---@field body string packed: the receiver's id as the sender wrote it, the command, and its arguments
+---@field reminder? string in a commit's `failed`, in place of a body: the name of the reminder that has that body
 ---@field error? string only a failed post has this: why it was set aside
 
 ---@class agent_store.Reminder
@@ -42,7 +43,8 @@
 ---@field reminders? table<string, agent_store.Reminder|false> by name; false deletes the reminder
 ---@field posts? agent_store.Post[] to any agents
 ---@field consumed? string[] keys of this agent's posts, to delete
----@field failed? agent_store.Post[] this agent's posts to set aside; a waiting post with the same key is deleted
+---@field failed? agent_store.Post[] this agent's posts to set aside; a waiting post with the same key is deleted.
+---An agent may leave a body out, and operations.lua reads it before a connection gets the commit
 
 ---What a method of a connection raises. After "unavailable", a write may or may not have been made, or be made later.
 ---@class agent_store.Error
@@ -76,11 +78,20 @@ function Connection:load(agents) end
 function Connection:commit(commits) end
 
 ---For each agent, its first posts in key order, and its first reminders that are due by `now`, the earliest first.
+---An item has no `body` if that is longer than largest_body.lua allows.
 ---@param agents { manager: string, id: string }[]
 ---@param now integer
 ---@param limit integer of each list
 ---@return { posts: agent_store.Post[], reminders: agent_store.Reminder[] }[]
 function Connection:inboxes(agents, now, limit) end
+
+---The body of one waiting post, or of one reminder.
+---@param manager string
+---@param id string
+---@param key? string of the post
+---@param name? string of the reminder
+---@return string? body nil if there is no such item
+function Connection:body(manager, id, key, name) end
 
 ---The ids that have waiting posts, in order.
 ---@param manager string

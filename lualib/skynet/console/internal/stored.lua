@@ -99,15 +99,15 @@ function stored.agent(session, manager, id)
 	end
 	table.sort(lines)
 	table.insert(lines, 1, record.schema == 0 and "no state is stored" or "version\t" .. record.schema)
+	local function show_body(item)
+		local body = item.body or ask_store(session, "body", manager, id, item.key, item.name)
+		return body and show_packed(body, 2) or "(it has just been deleted)"
+	end
 	add_lines(lines, inbox.reminders, function(reminder)
-		return ("reminder\t%s\t%s\t%s"):format(
-			quote(reminder.name),
-			show_time(reminder.due),
-			show_packed(reminder.body, 2)
-		)
+		return ("reminder\t%s\t%s\t%s"):format(quote(reminder.name), show_time(reminder.due), show_body(reminder))
 	end)
 	add_lines(lines, inbox.posts, function(post)
-		return "post\t" .. show_packed(post.body, 2)
+		return "post\t" .. show_body(post)
 	end)
 	return table.concat(lines, "\n")
 end

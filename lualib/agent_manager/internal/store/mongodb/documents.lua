@@ -50,6 +50,12 @@ local function contents(value)
 	return (select(2, bson.type(value)))
 end
 
+---@param document table of a post or a reminder
+---@return string body nil if the query has left it out
+function documents.body(document)
+	return document.body and contents(document.body)
+end
+
 ---@param agent { manager: string, id: string }
 ---@return string
 function documents.agent(agent)
@@ -116,7 +122,7 @@ end
 function documents.to_post(document)
 	local manager, id, key = places.read_agent(bytes(document._id))
 	local cause = document.error and contents(document.error)
-	return { manager = manager, id = id, key = key, body = contents(document.body), error = cause }
+	return { manager = manager, id = id, key = key, body = documents.body(document), error = cause }
 end
 
 ---@param owner { manager: string, id: string }
@@ -136,7 +142,7 @@ end
 ---@param document table
 ---@return agent_store.Reminder
 function documents.to_reminder(document)
-	return { name = own_name(document), due = document.due, body = contents(document.body) }
+	return { name = own_name(document), due = document.due, body = documents.body(document) }
 end
 
 return documents

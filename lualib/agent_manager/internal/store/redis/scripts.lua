@@ -221,21 +221,29 @@ end
 return states
 ]]
 
--- Takes a time, a limit and agents. Returns for each agent its posts and its due reminders, as names and values.
+-- Takes a time, a limit, the size of the largest body, and agents. Returns for each agent its posts and its due
+-- reminders. Each is its place without the agent, and its value unless that is too large.
 scripts.inboxes = script [[
+local function value_of(map, place, head_size)
+	return call("HSTRLEN", map, place) - head_size <= tonumber(ARGV[3]) and call("HGET", map, place) or nil
+end
 local inboxes = {}
-for i = 3, #ARGV do
+for i = 4, #ARGV do
 	local agent, posts, reminders = ARGV[i], {}, {}
 	for j, place in ipairs(under("posts:order", agent, ARGV[2])) do
-		posts[j] = { place:sub(#agent + 1), call("HGET", "posts", place) }
+		posts[j] = { place:sub(#agent + 1), value_of("posts", place, 0) }
 	end
 	for j, place in ipairs(range("reminders:own", "[" .. agent, "(" .. agent .. ARGV[1], ARGV[2])) do
-		local name = place:sub(#agent + 9)
-		reminders[j] = { name, call("HGET", "reminders", agent .. name) }
+		reminders[j] = { place:sub(#agent + 1), value_of("reminders", agent .. place:sub(#agent + 9), 8) }
 	end
-	inboxes[i - 2] = { posts, reminders }
+	inboxes[i - 3] = { posts, reminders }
 end
 return inboxes
+]]
+
+-- Takes a map and a place. Returns a list of its value, or an empty one.
+scripts.body = script [[
+return { call("HGET", ARGV[1], ARGV[2]) or nil }
 ]]
 
 -- Takes two bounds and a limit. Returns the agents between the bounds that have posts.
