@@ -1,12 +1,15 @@
 // Lua values to the bytes of a message. format.h describes the bytes.
 //
 // One pass writes the values into a buffer, which starts on the C stack and moves to the heap when it grows. An error
-// must not leak that memory. So tables are packed under lua_pcall, and any other error frees the buffer first.
+// must not leak that memory. Plain data is read in place (vm/walk.h), which runs no Lua code, so the only errors are
+// this file's, and they free the buffer first. A table with __pairs anywhere inside it is packed through Lua's API
+// instead, under lua_pcall.
 #include "pack.h"
 
 #include "base/buffer.h"
 #include "format.h"
 #include "os/endian.h"
+#include "vm/walk.h"
 
 #include <lauxlib.h>
 
@@ -84,6 +87,23 @@ HOT void put_float(struct packer *packer, double value) {
 	put_head(packer, TAG(KIND_NUMBER, NUMBER_FLOAT), bits, 8, 0);
 }
 
+// Most strings are keys of a few bytes, for which two moves that may overlap cost less than a call of memcpy.
+HOT void copy_text(char *to, const char *from, size_t length) {
+	if (length > 16) {
+		memcpy(to, from, length);
+	} else if (length >= 8) {
+		memcpy(to, from, 8);
+		memcpy(to + length - 8, from + length - 8, 8);
+	} else if (length >= 4) {
+		memcpy(to, from, 4);
+		memcpy(to + length - 4, from + length - 4, 4);
+	} else if (length > 0) {
+		to[0] = from[0];
+		to[length / 2] = from[length / 2];
+		to[length - 1] = from[length - 1];
+	}
+}
+
 HOT void put_string(struct packer *packer, const char *text, size_t length) {
 	if (length <= DETAIL_MAX) {
 		put_head(packer, TAG(KIND_SHORT_STRING, (unsigned)length), 0, 0, length);
@@ -93,42 +113,90 @@ HOT void put_string(struct packer *packer, const char *text, size_t length) {
 	}
 	char *body = packer->bytes.data + packer->bytes.size;
 	packer->bytes.size += length;
-	memcpy(body, text, length);
+	copy_text(body, text, length);
 }
 
-// Packs anything but a table, for which it returns false. Raises only through free_and_raise().
-HOT bool pack_scalar(struct packer *packer, int index, int type) {
-	lua_State *L = packer->L;
+HOT void put_array_length(struct packer *packer, lua_Unsigned length) {
+	if (length < LONG_ARRAY) {
+		put_tag(packer, TAG(KIND_TABLE, (unsigned)length));
+	} else {
+		check_size(packer, length); // a table with a few dozen chosen keys can report a huge length
+		put_tag(packer, TAG(KIND_TABLE, LONG_ARRAY));
+		put_integer(packer, (lua_Integer)length);
+	}
+}
+
+// Packs anything but a table, for which it returns false.
+HOT bool pack_scalar(struct packer *packer, const struct skynet_value *value) {
+	const int type = value->type;
 	if (type == LUA_TSTRING) {
-		size_t length;
-		const char *text = lua_tolstring(L, index, &length);
-		put_string(packer, text, length);
-	} else if (type == LUA_TNUMBER) {
-		if (lua_isinteger(L, index)) {
-			put_integer(packer, lua_tointeger(L, index));
-		} else {
-			put_float(packer, lua_tonumber(L, index));
-		}
+		put_string(packer, value->text, value->length);
+	} else if (type == SKYNET_TINTEGER) {
+		put_integer(packer, value->integer);
 	} else if (type == LUA_TTABLE) {
 		return false;
 	} else if (type == LUA_TBOOLEAN) {
-		put_tag(packer, TAG(KIND_BOOLEAN, (unsigned)lua_toboolean(L, index)));
+		put_tag(packer, TAG(KIND_BOOLEAN, (unsigned)value->boolean));
+	} else if (type == LUA_TNUMBER) {
+		put_float(packer, value->number);
 	} else if (type == LUA_TNIL) {
 		put_tag(packer, KIND_NIL);
 	} else if (type == LUA_TLIGHTUSERDATA) {
-		put_head(packer, KIND_POINTER, (uintptr_t)lua_touserdata(L, index), 8, 0);
+		put_head(packer, KIND_POINTER, (uintptr_t)value->pointer, 8, 0);
 	} else {
-		free_and_raise(packer, "cannot serialize a %s value", lua_typename(L, type));
+		free_and_raise(packer, "cannot serialize a %s value", lua_typename(packer->L, type));
 	}
 	return true;
 }
 
-// Packs a key or a value of a table that is nested `depth` deep. `top` is the stack's top, to save asking Lua.
-HOT void pack_member(struct packer *packer, int index, int type, int top, int depth) {
+// For the keys and values of a table that is nested `depth` deep.
+HOT void check_depth(struct packer *packer, int depth) {
 	if (depth > PACK_DEPTH_MAX) {
+		buffer_free(&packer->bytes);
 		luaL_error(packer->L, "cannot serialize tables nested more than %d deep, or a cycle", PACK_DEPTH_MAX);
 	}
-	if (!pack_scalar(packer, index, type)) {
+}
+
+// Gives up, leaving part of the table in the buffer, when it meets a __pairs metamethod.
+static bool pack_plain_table(struct packer *packer, void *table, int depth) {
+	struct skynet_walk walk;
+	if (!skynet_walk_begin(packer->L, &walk, table)) {
+		return false;
+	}
+	put_array_length(packer, walk.length);
+	do {
+		struct skynet_value members[SKYNET_WALK_BATCH];
+		size_t count = skynet_walk_next(&walk, members);
+		if (count > 0) {
+			check_depth(packer, depth);
+		}
+		for (const struct skynet_value *member = members; member < members + count; member++) {
+			if (!pack_scalar(packer, member) && !pack_plain_table(packer, member->pointer, depth + 1)) {
+				return false;
+			}
+		}
+	} while (!walk.finished);
+	put_tag(packer, KIND_NIL);
+	return true;
+}
+
+// Packs the value at `index`, which lies inside `depth` tables. If that needs __pairs, writes nothing and returns
+// false.
+HOT bool pack_plain(struct packer *packer, int index, int depth) {
+	struct skynet_value value;
+	skynet_value_at(packer->L, index, &value);
+	const size_t start = packer->bytes.size;
+	if (pack_scalar(packer, &value) || pack_plain_table(packer, value.pointer, depth + 1)) {
+		return true;
+	}
+	packer->bytes.size = start;
+	return false;
+}
+
+// Packs a key or a value of a table that is nested `depth` deep. `top` is the stack's top, to save asking Lua.
+static void pack_member(struct packer *packer, int index, int top, int depth) {
+	check_depth(packer, depth);
+	if (!pack_plain(packer, index, depth)) {
 		pack_table(packer, index, top, depth + 1);
 	}
 }
@@ -148,58 +216,29 @@ static void pack_by_pairs(struct packer *packer, int table, int top, int depth) 
 		if (lua_isnil(L, key)) {
 			break;
 		}
-		for (int index = key; index <= value; index++) {
-			pack_member(packer, index, lua_type(L, index), value, depth);
-		}
+		pack_member(packer, key, value, depth);
+		pack_member(packer, value, value, depth);
 		lua_settop(L, key);
 	}
 	lua_settop(L, top);
 }
 
-// Looks up and packs the items `first` to `last`, for an array that has holes or lies partly in the hash part.
-static void pack_items(struct packer *packer, int table, lua_Unsigned first, lua_Unsigned last, int top, int depth) {
-	for (lua_Unsigned i = first; i <= last; i++) {
-		int type = lua_rawgeti(packer->L, table, (lua_Integer)i);
-		pack_member(packer, top + 1, type, top + 1, depth);
-		lua_settop(packer->L, top);
-	}
-}
-
-// The value at `index` if it is an integer, else 0.
-HOT lua_Unsigned array_position(lua_State *L, int index) {
-	return lua_isinteger(L, index) ? (lua_Unsigned)lua_tointeger(L, index) : 0;
-}
-
-// One traversal packs both the array items and the other keys, because lua_next nearly always gives 1, 2, 3... first.
-HOT void pack_raw(struct packer *packer, int table, int top, int depth) {
+// As pack_plain_table, for a table whose members may run Lua code.
+static void pack_raw(struct packer *packer, int table, int top, int depth) {
 	lua_State *L = packer->L;
 	const int key = top + 1, value = top + 2;
-	lua_Unsigned length = lua_rawlen(L, table);
-	if (length < LONG_ARRAY) {
-		put_tag(packer, TAG(KIND_TABLE, (unsigned)length));
-	} else {
-		check_size(packer, length); // a table with a few dozen chosen keys can report a huge length
-		put_tag(packer, TAG(KIND_TABLE, LONG_ARRAY));
-		put_integer(packer, (lua_Integer)length);
-	}
-	lua_pushnil(L);
-	bool more = lua_next(L, table);
+	const lua_Unsigned length = lua_rawlen(L, table);
+	put_array_length(packer, length);
 	for (lua_Unsigned i = 1; i <= length; i++) {
-		if (!more || array_position(L, key) != i) {
-			pack_items(packer, table, i, length, more ? value : top, depth);
-			break;
-		}
-		pack_member(packer, value, lua_type(L, value), value, depth);
+		lua_rawgeti(L, table, (lua_Integer)i);
+		pack_member(packer, top + 1, top + 1, depth);
 		lua_pop(L, 1);
-		more = lua_next(L, table);
 	}
-	for (; more; more = lua_next(L, table)) {
-		int key_type = lua_type(L, key);
-		if (key_type != LUA_TNUMBER || array_position(L, key) - 1 >= length) {
-			pack_member(packer, key, key_type, value, depth);
-			pack_member(packer, value, lua_type(L, value), value, depth);
+	for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
+		if (!lua_isinteger(L, key) || (lua_Unsigned)lua_tointeger(L, key) - 1 >= length) {
+			pack_member(packer, key, value, depth);
+			pack_member(packer, value, value, depth);
 		}
-		lua_pop(L, 1);
 	}
 }
 
@@ -243,7 +282,7 @@ static void pack_protected(struct packer *packer, int table) {
 static size_t pack_untrimmed(lua_State *L, int first, struct packed *out) {
 	struct packer packer = {.L = L, .bytes = buffer_over(out->small, sizeof out->small)};
 	for (int index = first, top = lua_gettop(L); index <= top; index++) {
-		if (!pack_scalar(&packer, index, lua_type(L, index))) {
+		if (!pack_plain(&packer, index, 0)) {
 			pack_protected(&packer, index);
 		}
 	}

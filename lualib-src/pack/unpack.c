@@ -3,29 +3,51 @@
 // An outermost table is read twice. The first pass (scan) checks its bytes and counts the keys of every table in it.
 // The second pass (build) creates each table at its final size. So no table is rehashed, and no memory is allocated for
 // a length before the scan has seen that many items.
+//
+// Most tables in a large message are *records*: they have no array, and a few short strings as keys. The scan also
+// hashes each record's keys. Records with one hash nearly always have the same keys, and so share a shape
+// (vm/records.h).
 #include "pack.h"
 
 #include "base/assert.h"
 #include "base/reader.h"
 #include "format.h"
+#include "vm/records.h"
 
 #include <lauxlib.h>
 #include <limits.h>
 #include <stdlib.h>
 
 enum {
-	TABLES_SMALL = 512, // key counts that fit on the C stack
+	TABLES_SMALL = 512, // outlines that fit on the C stack
 	VALUES_PER_CHECK = 8,
 	TABLE_SLOTS = 3, // a table, a key and a value
+	SHAPE_COUNT = 8,
+	TABLES_FOR_SHAPES = 4, // a shape is learnt from two records, so fewer tables than this cannot gain
+	NOT_A_RECORD = 0,
+};
+
+// What the scan found out about a table.
+struct outline {
+	int key_count;
+	uint32_t key_hash; // or NOT_A_RECORD
+};
+
+// When all are in use, a new kind of record takes the place of the oldest.
+struct shapes {
+	uint32_t key_hashes[SHAPE_COUNT];
+	struct skynet_shape shapes[SHAPE_COUNT];
+	unsigned next;
 };
 
 struct unpacker {
 	lua_State *L;
 	const uint8_t *start, *end;
-	int *key_counts; // by table, in the order that they open
-	size_t capacity; // of key_counts; the scan counts the tables beyond it but records nothing
-	size_t tables;   // opened so far in this pass
-	int depth_ready; // the Lua stack has room for tables this deep
+	struct outline *outlines; // by table, in the order that they open
+	size_t capacity;          // of outlines; the scan counts the tables beyond it but records nothing
+	size_t tables;            // opened so far in this pass
+	int depth_ready;          // the Lua stack has room for tables this deep
+	struct shapes *shapes;    // or NULL
 };
 
 // The recursive functions take and return a position, so that each one's reader can live in registers.
@@ -118,6 +140,11 @@ HOT void scan_value(struct unpacker *unpacker, struct reader *in, unsigned tag, 
 	}
 }
 
+// A key's length and its two ends tell most keys apart.
+HOT uint32_t add_to_hash(uint32_t hash, const char *key, unsigned length) {
+	return (hash + (length << 16 | (uint8_t)key[0] << 8 | (uint8_t)key[length - 1])) * 0x9e3779b9U;
+}
+
 static const uint8_t *scan_table(struct unpacker *unpacker, const uint8_t *position, unsigned detail, int depth) {
 	if (depth > UNPACK_DEPTH_MAX) {
 		reject(unpacker, position, "tables are nested too deep");
@@ -128,16 +155,26 @@ static const uint8_t *scan_table(struct unpacker *unpacker, const uint8_t *posit
 	}
 	struct reader in = {position, unpacker->end};
 	size_t ordinal = unpacker->tables++;
-	for (int left = read_array_length(unpacker, &in, detail); left > 0; left--) {
+	const int length = read_array_length(unpacker, &in, detail);
+	for (int left = length; left > 0; left--) {
 		scan_value(unpacker, &in, read_tag(unpacker, &in), depth);
 	}
 	size_t keys = 0;
+	uint32_t key_hash = 0;
+	bool is_record = length == 0;
 	for (unsigned tag; ((tag = read_tag(unpacker, &in)) & KIND_MASK) != KIND_NIL; keys++) {
-		scan_value(unpacker, &in, tag, depth);
+		if ((tag & KIND_MASK) == KIND_SHORT_STRING && tag >> KIND_BITS > 0) {
+			key_hash = add_to_hash(key_hash, read_bytes(unpacker, &in, tag >> KIND_BITS), tag >> KIND_BITS);
+		} else {
+			is_record = false;
+			scan_value(unpacker, &in, tag, depth);
+		}
 		scan_value(unpacker, &in, read_tag(unpacker, &in), depth);
 	}
 	if (ordinal < unpacker->capacity) {
-		unpacker->key_counts[ordinal] = keys < INT_MAX ? (int)keys : INT_MAX;
+		is_record = is_record && keys > 0 && keys <= SKYNET_RECORD_KEYS_MAX;
+		unpacker->outlines[ordinal] =
+			(struct outline){keys < INT_MAX ? (int)keys : INT_MAX, is_record ? key_hash | 1 : NOT_A_RECORD};
 	}
 	return in.next;
 }
@@ -175,12 +212,41 @@ HOT void build_value(struct unpacker *unpacker, struct reader *in, unsigned tag)
 	}
 }
 
+HOT struct skynet_shape *find_shape(struct shapes *shapes, uint32_t key_hash) {
+	for (int i = 0; i < SHAPE_COUNT; i++) {
+		if (shapes->key_hashes[i] == key_hash) {
+			return &shapes->shapes[i];
+		}
+	}
+	const unsigned oldest = shapes->next++ % SHAPE_COUNT;
+	shapes->key_hashes[oldest] = key_hash;
+	shapes->shapes[oldest].has_model = false;
+	return &shapes->shapes[oldest];
+}
+
+HOT void build_record(struct unpacker *unpacker, struct reader *in, struct outline outline) {
+	struct skynet_shape *shape = find_shape(unpacker->shapes, outline.key_hash);
+	skynet_record_push(unpacker->L, shape, outline.key_count);
+	for (int i = 0; i < outline.key_count; i++) {
+		const size_t length = read_tag(unpacker, in) >> KIND_BITS;
+		const char *key = read_bytes(unpacker, in, length);
+		build_value(unpacker, in, read_tag(unpacker, in));
+		skynet_record_set(unpacker->L, shape, i, key, length);
+	}
+	read_tag(unpacker, in);
+}
+
 static const uint8_t *build_table(struct unpacker *unpacker, const uint8_t *position, unsigned detail) {
 	lua_State *L = unpacker->L;
 	struct reader in = {position, unpacker->end};
 	int length = read_array_length(unpacker, &in, detail);
 	ASSERT(unpacker->tables < unpacker->capacity);
-	lua_createtable(L, length, unpacker->key_counts[unpacker->tables++]);
+	const struct outline outline = unpacker->outlines[unpacker->tables++];
+	if (outline.key_hash != NOT_A_RECORD && unpacker->shapes != NULL) {
+		build_record(unpacker, &in, outline);
+		return in.next;
+	}
+	lua_createtable(L, length, outline.key_count);
 	for (lua_Integer i = 1; i <= length; i++) {
 		build_value(unpacker, &in, read_tag(unpacker, &in));
 		lua_rawseti(L, -2, i);
@@ -193,21 +259,38 @@ static const uint8_t *build_table(struct unpacker *unpacker, const uint8_t *posi
 	return in.next;
 }
 
+static const uint8_t *build_with_shapes(struct unpacker *unpacker, const uint8_t *position, unsigned detail) {
+	lua_State *L = unpacker->L;
+	luaL_checkstack(L, SHAPE_COUNT + unpacker->depth_ready * TABLE_SLOTS + 1, "unpacking a table");
+	const int first_slot = lua_gettop(L) + 1;
+	lua_settop(L, first_slot + SHAPE_COUNT - 1);
+	struct shapes shapes = {0};
+	for (int i = 0; i < SHAPE_COUNT; i++) {
+		shapes.shapes[i].slot = first_slot + i;
+	}
+	unpacker->shapes = &shapes;
+	position = build_table(unpacker, position, detail);
+	unpacker->shapes = NULL;
+	lua_replace(L, first_slot);
+	lua_settop(L, first_slot);
+	return position;
+}
+
 static const uint8_t *push_outer_table(const struct unpacker *message, const uint8_t *position, unsigned detail) {
-	int small[TABLES_SMALL];
-	struct unpacker unpacker = {message->L, message->start, message->end, small, TABLES_SMALL, 0, 0};
+	struct outline small[TABLES_SMALL];
+	struct unpacker unpacker = {message->L, message->start, message->end, small, TABLES_SMALL, 0, 0, NULL};
 	scan_table(&unpacker, position, detail, 1);
-	bool large = unpacker.tables > TABLES_SMALL;
-	if (large) {
+	const size_t tables = unpacker.tables;
+	if (tables > TABLES_SMALL) {
 		// A userdata, so that the collector frees it after an error.
-		unpacker.key_counts = lua_newuserdatauv(unpacker.L, unpacker.tables * sizeof(int), 0);
-		unpacker.capacity = unpacker.tables;
+		unpacker.outlines = lua_newuserdatauv(unpacker.L, tables * sizeof(struct outline), 0);
+		unpacker.capacity = tables;
 		unpacker.tables = 0;
 		scan_table(&unpacker, position, detail, 1);
 	}
 	unpacker.tables = 0;
-	position = build_table(&unpacker, position, detail);
-	if (large) {
+	position = (tables >= TABLES_FOR_SHAPES ? build_with_shapes : build_table)(&unpacker, position, detail);
+	if (tables > TABLES_SMALL) {
 		lua_remove(unpacker.L, -2);
 	}
 	return position;

@@ -151,6 +151,79 @@ case("keys that differ only slightly stay apart", function()
 	equal(round_trip { keyed, keyed }, { keyed, keyed })
 end)
 
+-- What a table's bytes must be, from `#`, `next` and the bytes of each member.
+local function bytes_by_next(t)
+	local length = rawlen(t)
+	local parts = { length < 31 and string.char(6 | length << 3) or "\xfe" .. skynet.packstring(length) }
+	for i = 1, length do
+		parts[#parts + 1] = skynet.packstring(t[i])
+	end
+	for key, value in next, t do
+		if math.type(key) ~= "integer" or key < 1 or key > length then
+			parts[#parts + 1] = skynet.packstring(key, value)
+		end
+	end
+	return table.concat(parts) .. "\0"
+end
+
+case("items and keys keep their order, with holes and removed keys, and beside a __pairs", function()
+	local proxy = setmetatable({}, {
+		__pairs = function()
+			return next, { 1 }
+		end,
+	})
+	for seed in testing.seeds(150) do
+		local t, size = {}, math.random(100)
+		for i = 1, math.random(0, 1) * size do
+			t[i] = i
+		end
+		for _ = 1, math.random(0, size) do
+			local n = math.random(-2, size)
+			t[({ n, n, n + 0.5, "k" .. n })[math.random(4)]] = ({ n, { n }, false })[math.random(4)]
+		end
+		if seed % 3 == 0 then
+			t[math.random(size)] = { proxy }
+		end
+		local packed = skynet.packstring(t)
+		equal(packed, bytes_by_next(t))
+	end
+end)
+
+case("records with the same or nearly the same keys keep their own, while the collector runs", function()
+	local names = { "id", "a1z", "a2z", "a3z", "__index", ("n"):rep(31), ("n"):rep(32), "" }
+	local function record(depth)
+		local fields = {}
+		for _ = 1, math.random(4) do
+			local value = depth < 3 and math.random(3) == 1 and record(depth + 1)
+			fields[names[math.random(math.random(#names))]] = value or "text " .. math.random(1000)
+		end
+		return fields
+	end
+	for seed in testing.seeds(8) do
+		if seed <= 4 then
+			collectgarbage("incremental", 100, 400, 6)
+		else
+			collectgarbage("generational", 1)
+		end
+		local list = {}
+		for i = 1, 200 do
+			list[i] = record(1)
+		end
+		equal(round_trip(list), list)
+	end
+	collectgarbage("generational", 20)
+end)
+
+case("a record that takes its keys from another works as any table", function()
+	local list = round_trip { { __index = { 1 } }, { __index = { 2 } }, { __index = { 3 } } }
+	equal(setmetatable({}, list[3])[1], 3)
+	-- Records of two keys: some repeat a key, and one has nil as a value.
+	local same, repeated, absent = "06 0c61 09 0c62 09 00", "06 0c61 09 0c61 01 00", "06 0c61 00 0c62 09 00"
+	list = skynet.unpack(bytes(table.concat({ "36", same, same, absent, same, repeated, repeated, "00" }, " ")))
+	local both = { a = true, b = true }
+	equal(list, { both, both, { b = true }, both, { a = false }, { a = false } })
+end)
+
 case("unpack takes a pointer and size, a string, or nothing", function()
 	local payload, size = skynet.pack("a", 2)
 	equal({ skynet.unpack(payload, size) }, { "a", 2 })
