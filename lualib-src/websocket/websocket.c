@@ -204,7 +204,8 @@ static int decode(lua_State *L) {
 		lua_pushlstring(L, (const char *)frame + header_size, size);
 	}
 	lua_pushboolean(L, (frame[0] & FINAL) != 0);
-	lua_pushinteger(L, (lua_Integer)(taken + header_size + size));
+	taken += header_size + size;
+	lua_pushinteger(L, (lua_Integer)taken);
 	return 4;
 }
 
