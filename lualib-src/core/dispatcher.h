@@ -64,7 +64,6 @@ struct incoming {
 // The state of interrupt.c.
 struct interrupt {
 	atomic_uint requests;       // INTERRUPT_ bits; any thread may set them
-	atomic_bool rearming;       // keeps the signal handler out while `armed` and the fields below it change
 	lua_State *_Atomic active;  // the coroutine that is executing
 	lua_State *armed;           // the coroutine that has our debug hook, or NULL
 	lua_Hook hook;              // the debug hook that `armed` had before,

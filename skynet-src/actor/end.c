@@ -72,7 +72,6 @@ static void fail_request(request_id request, void *argument) {
 }
 
 static void destroy(struct skynet_context *service, const struct cause *cause) {
-	service->stuck_handlers = NULL; // an interrupt that was meant for this worker's last turn may still arrive
 	// Its finalizers may send, and answer; the requests that are still pending after them fail.
 	if (service->instance != NULL && service->module->release != NULL) {
 		struct skynet_context *outer = service_enter(service);

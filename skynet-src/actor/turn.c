@@ -139,7 +139,6 @@ bool service_run(struct job *job, struct turn *turn) {
 	service_enter(service);
 	run_share(service, turn);
 	service_enter(NULL);
-	atomic_signal_fence(memory_order_seq_cst); // from here on, the profiler's signal makes no sample due
 	leave_no_samples(turn->activity, service->handle, service->kind);
 	if (actor_options.profile) {
 		cpu_time_end_turn(&service->stats, turn->now);
