@@ -229,6 +229,25 @@ case("a full manager loads again within a second of the storage, although handle
 	end
 end)
 
+case("in an outage, an eviction waits after a failed save, but not after one that was declined", function()
+	start(12, { capacity = 12 })
+	call(CLIENT, 13)
+	for id = 1, 7 do
+		expect("evict " .. id)
+		hear("stop_failed", id, "the storage is down")
+	end
+	expect "evict 8"
+	hear("stop_failed", 8, "the storage is down")
+	wait(0.24)
+	expect ""
+	wait(0.02)
+	expect "evict 9"
+	hear("declined", 9, now)
+	expect "evict 10"
+	hear("stop_failed", 10, "the storage is down")
+	expect ""
+end)
+
 case("a broadcast reaches an id once, however often it is listed", function()
 	start(2, {})
 	lifecycle:broadcast({ 1, 3, 1 }, CLIENT, "")
