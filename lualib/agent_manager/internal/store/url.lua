@@ -2,6 +2,7 @@
 --
 -- An error never repeats the setting's text: a password with an unescaped character could be in any part of it.
 local split_authority = require("http.url").split_authority
+local unescape = require "skynet.db.internal.unescape"
 
 local FORMS = "sqlite:FILE, mysql://USER:PASSWORD@HOST:PORT/DATABASE, redis://HOST:PORT or mongodb://HOST:PORT/DATABASE"
 
@@ -18,17 +19,6 @@ local SERVERS = {
 ---@param cause string
 local function refuse(cause)
 	error({ code = "refused", message = "bad agent_store: " .. cause }, 0)
-end
-
----@param text string
----@return string
-local function unescape(text)
-	if text:gsub("%%%x%x", ""):find "%%" then
-		refuse "a % must be written as %25"
-	end
-	return (text:gsub("%%(%x%x)", function(hex)
-		return string.char(tonumber(hex, 16))
-	end))
 end
 
 ---@param name string
@@ -55,7 +45,7 @@ local function take_options(url, query, needs_tls)
 		elseif name == "tls" then
 			wants_tls = flag(name, text)
 		elseif name == "tls_ca" then
-			cafile = unescape(text)
+			cafile = unescape(text, refuse)
 		elseif not name then
 			refuse "an option is not NAME=VALUE"
 		elseif url.scheme ~= "mongodb" then
@@ -126,9 +116,9 @@ local function parse_server(scheme, rest)
 	address = address or authority
 	local url = {
 		scheme = server.scheme,
-		path = unescape(path),
-		user = user ~= "" and unescape(user) or nil,
-		password = password ~= "" and unescape(password) or nil,
+		path = unescape(path, refuse),
+		user = user ~= "" and unescape(user, refuse) or nil,
+		password = password ~= "" and unescape(password, refuse) or nil,
 		allow_data_loss = false,
 	}
 	local others = table.concat(take_options(url, query, server.tls), "&")

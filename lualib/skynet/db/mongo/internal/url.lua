@@ -2,6 +2,7 @@
 --
 -- An error never repeats the string's text: a password with an unescaped character could be in any part of it.
 local split_authority = require("http.url").split_authority
+local unescape = require "skynet.db.internal.unescape"
 
 local MS_PER_TICK = 10
 
@@ -86,18 +87,6 @@ local READERS = {
 	zlibcompressionlevel = word,
 }
 
----A plus sign stays a plus sign, unlike in a form.
----@param text string
----@return string
-local function unescape(text)
-	if text:gsub("%%%x%x", ""):find "%%" then
-		refuse "a % must be written as %25"
-	end
-	return (text:gsub("%%(%x%x)", function(hex)
-		return string.char(tonumber(hex, 16))
-	end))
-end
-
 local url = {}
 
 ---@param query string
@@ -111,7 +100,7 @@ function url.parse_query(query)
 		if not read then
 			refuse(name and shown .. " is not supported" or "an option is not NAME=VALUE")
 		end
-		values[name:lower()] = read(unescape(text))
+		values[name:lower()] = read(unescape(text, refuse))
 		if values[name:lower()] == nil then
 			refuse(shown .. " has a value that is not supported")
 		end
@@ -196,7 +185,7 @@ local function parse_login(userinfo)
 	if not user then
 		refuse "the login is not USER:PASSWORD; in either, write : @ as %3A %40"
 	end
-	return unescape(user), colon == ":" and unescape(password) or nil
+	return unescape(user, refuse), colon == ":" and unescape(password, refuse) or nil
 end
 
 ---@class mongo.ServiceName
@@ -216,7 +205,7 @@ function url.parse(text)
 		refuse "it holds a line break or another control character"
 	end
 	local userinfo, host_list = authority:match "^(.*)@(.*)"
-	local hosts, database = parse_hosts(host_list or authority), word(unescape(path))
+	local hosts, database = parse_hosts(host_list or authority), word(unescape(path, refuse))
 	if path:find "@" or database and database:find '[/\\ "$\0]' then
 		refuse "the database's name is not valid; in a password, write / as %2F"
 	end
