@@ -60,6 +60,25 @@ class Transfer(transfer.Stores, node.TestCase):
                 self.import_(self.sqlite(name), form)
                 self.assertEqual(self.contents(self.sqlite(name)), want)
 
+    def test_an_erased_agent_leaves_no_trace(self):
+        agent = """local agent = require "agent_manager.agent"
+            local state = agent.state { gold = 0 }
+            local function add() state.gold = 1; agent.remind("later", 4e9, "add") end
+            agent.start { commands = { add = add } }"""
+        main = """local m = require("agent_manager").new { name = "m", service = "a", policy = "lru", durable = true }
+            m:agent_call("erased", "add")
+            m:agent_call("kept", "add")
+            assert(m:erase "erased" and m:erase "erased, and never seen")
+            print("ids", table.unpack(m:ids()))
+            skynet.shutdown()"""
+        url = self.sqlite("game.db")
+        game = self.start_node({"agent_store": url}, programs.main(main) | {"a.lua": agent})
+        game.wait_for_log("ids\tkept\n")
+        self.assertEqual(game.wait(), 0)
+        data = self.export(url)
+        self.assertEqual([json.loads(line).get("id") for line in data.splitlines()], [None, "kept", "kept", None])
+        self.import_(self.sqlite("copy.db"), data)
+
     def test_the_example_in_the_manual(self):
         data = (ROOT / "docs/stores.md").read_bytes().split(b"```json\n")[1].split(b"```")[0]
         self.import_(self.sqlite("a.db"), data)
