@@ -39,11 +39,11 @@ CORE_SOURCES := $(filter-out $(OTHER_POLLERS),$(wildcard skynet-src/*/*.c))
 EXAMPLE_SOURCES := $(sort $(shell find examples -name '*.c' 2>/dev/null))
 SERVICES := $(patsubst service_%,%,$(basename $(notdir $(wildcard service-src/*.c)))) \
 	$(basename $(notdir $(EXAMPLE_SOURCES))) $(call folders_of,$(wildcard service-src/*/*.c))
-ALL_IN_ONE := $(filter-out $(PRELOADED) state $(OWN_LIBRARY:skynet_%=%),$(call folders_of,$(call in_lualib_src,*)))
+ALL_IN_ONE := $(filter-out $(PRELOADED) state durable $(OWN_LIBRARY:skynet_%=%),$(call folders_of,$(call in_lualib_src,*)))
 LIBRARIES := $(if $(ALL_IN_ONE),skynet) $(OWN_LIBRARY)
 FOLDERS_skynet := $(ALL_IN_ONE)
 FOLDERS_client := client crypt
-FOLDERS_agent_manager := state pack
+FOLDERS_agent_manager := durable state pack
 
 service_sources = $(wildcard service-src/$1.c service-src/service_$1.c service-src/$1/*.c) \
 	$(filter %/$1.c,$(EXAMPLE_SOURCES)) $(if $(filter snlua,$1),$(call in_lualib_src,$(PRELOADED)))

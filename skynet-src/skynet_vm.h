@@ -59,6 +59,10 @@ const struct skynet_vm_key *skynet_vm_key(lua_State *L, const char *name);
 lua_CFunction skynet_vm_peek_function(const void *table, const struct skynet_vm_key *key);
 lua_Integer skynet_vm_peek_integer(const void *table, const struct skynet_vm_key *key);
 
+// Pushes a key that is not NULL, or a table or a coroutine by its address from lua_topointer. The caller keeps it alive
+// by other means. It saves the cache misses of a look-up in the registry.
+void skynet_vm_push_object(lua_State *L, const void *object);
+
 // Bytes that the state holds. Any thread.
 size_t skynet_vm_used(const struct skynet_vm *vm);
 

@@ -69,19 +69,10 @@ static bool hold_or_send_reply(lua_State *L, struct outgoing *reply, uint32_t so
 	return send_reply(dispatcher_of(L), reply, source, session);
 }
 
-static struct task *task_with_open_request(lua_State *L) {
-	struct task *task = dispatcher_of(L)->running;
-	return task != NULL && task->request.is_open ? task : NULL;
-}
-
 static int refuse_to_answer(lua_State *L) {
 	struct task *task = dispatcher_of(L)->running;
 	bool is_handler = task != NULL && task->request.exists;
 	return luaL_error(L, "No session: %s", is_handler ? "the request has been answered" : "this is not a handler");
-}
-
-static void close_request(struct task *task) {
-	task->request.is_open = task->request.redirect_failed = false;
 }
 
 static int reply_now(lua_State *L, struct outgoing *reply) {
@@ -101,7 +92,7 @@ static int reply_now(lua_State *L, struct outgoing *reply) {
 	} else if (is_awaited) {
 		is_awaited = send_reply(task->dispatcher, reply, task->request.source, task->request.session);
 	}
-	close_request(task);
+	task_close_request(task);
 	lua_pushboolean(L, is_awaited);
 	return 1;
 }
@@ -225,7 +216,7 @@ int l_response(lua_State *L) {
 		lua_pushcclosure(L, respond, 3);
 		skynet_pending_add(task->dispatcher->context, task->request.source, task->request.session);
 	}
-	close_request(task);
+	task_close_request(task);
 	return 1;
 }
 
@@ -245,7 +236,7 @@ int l_take_request(lua_State *L) {
 	if (task == NULL) {
 		return refuse_to_answer(L);
 	}
-	close_request(task);
+	task_close_request(task);
 	lua_pushinteger(L, task->request.source);
 	lua_pushinteger(L, task->request.session);
 	return 2;

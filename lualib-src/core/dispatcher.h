@@ -70,6 +70,13 @@ struct interrupt {
 	int mask, count, countdown; // and its settings
 };
 
+// A call that a C library has sent by itself, and whose answer needs no task.
+struct native_call {
+	int session; // 0 while no answer is expected
+	// Gets the reply or the error, outside any task. It must not raise.
+	void (*on_answer)(lua_State *L, struct native_call *call, const struct incoming *answer);
+};
+
 struct task;
 
 struct dispatcher {
@@ -90,6 +97,10 @@ struct dispatcher {
 	// fast.
 	const struct skynet_vm_key *id_key, *pack_key, *unpack_key, *ret_key;
 	const void *skynet_table;
+
+	// For a C library that works on every message. Both are NULL until it sets them, and it keeps them alive.
+	struct native_call *native_call;
+	void *watcher_state; // what the watcher of guarded tables needs
 
 	int spare_count;
 	int spare_unused;               // the lowest spare_count since the last garbage collection

@@ -54,6 +54,17 @@ static inline struct task *task_of(lua_State *thread) {
 	return owner == &(*owner)->self ? NULL : CONTAINER_OF(owner, struct task, dispatcher);
 }
 
+// The request has been answered, or somebody else will answer it.
+static inline void task_close_request(struct task *task) {
+	task->request.is_open = task->request.redirect_failed = false;
+}
+
+// The running task if it may still answer its request, or else NULL.
+static inline struct task *task_with_open_request(lua_State *L) {
+	struct task *task = dispatcher_of(L)->running;
+	return task != NULL && task->request.is_open ? task : NULL;
+}
+
 // Both return a task with an empty coroutine. When memory is short, the first raises; the second logs and returns NULL.
 struct task *task_acquire(lua_State *L);
 struct task *task_try_acquire(lua_State *L);

@@ -17,14 +17,6 @@
 // A hundred million years, which leaves room to add the time of day.
 #define LONGEST_DELAY_MS (UINT64_C(1) << 62)
 
-int new_session(struct dispatcher *dispatcher) {
-	int session = 0;
-	do {
-		session = skynet_context_newsession(dispatcher->context);
-	} while (sessions_find(&dispatcher->sessions, session) != NULL);
-	return session;
-}
-
 void wait_begin(struct dispatcher *dispatcher, struct session_wait *wait, enum purpose purpose, int session) {
 	if (wait->session.id != 0) {
 		wait_end(dispatcher, wait); // a coroutine inside a pack function or a finalizer has just begun this wait

@@ -3,6 +3,7 @@
 #define CORE_WAIT_H
 
 #include "core/dispatcher.h"
+#include "skynet_server.h"
 #include "time/alarm.h"
 
 // What a session is used for. It tells which struct the session is part of.
@@ -31,7 +32,13 @@ static inline bool wait_is_active(const struct session_wait *wait) {
 }
 
 // Returns a session that is not in use.
-int new_session(struct dispatcher *dispatcher);
+static inline int new_session(struct dispatcher *dispatcher) {
+	int session = 0;
+	do {
+		session = skynet_context_newsession(dispatcher->context);
+	} while (sessions_find(&dispatcher->sessions, session) != NULL);
+	return session;
+}
 
 void wait_begin(struct dispatcher *dispatcher, struct session_wait *wait, enum purpose purpose, int session);
 

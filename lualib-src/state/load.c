@@ -31,7 +31,7 @@ void load_check_defaults(lua_State *L, int defaults) {
 
 void load_defaults(lua_State *L, int defaults) {
 	load_check_defaults(L, defaults);
-	skynet_guard_set_watcher(L, changes_watch);
+	skynet_guard_set_watcher(changes_watch);
 	journal_push_new(L);
 	const int journal = lua_gettop(L), root = journal + 1;
 	tree_push_copy(L, defaults);

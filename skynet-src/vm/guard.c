@@ -1,12 +1,13 @@
 // Runs before every write to a guarded table. Lua's fast paths test only the table's guard flag. The label, which is
-// valid only with that flag, then says whether the write is refused or shown to the state's watcher.
+// valid only with that flag, then says whether the write is refused or shown to the watcher.
 #include "vm/guard.h"
 
 #include "vm/shared_table.h"
 
 #include <lauxlib.h>
+#include <stdatomic.h>
 
-static const char watcher_key; // its address is a key of the registry
+static _Atomic lua_CFunction watcher;
 
 uint32_t skynet_guard_label(const void *table) {
 	const Table *self = table;
@@ -21,9 +22,8 @@ void skynet_guard_set_label(const void *table, uint32_t label) {
 	}
 }
 
-void skynet_guard_set_watcher(lua_State *L, lua_CFunction watcher) {
-	lua_pushcfunction(L, watcher);
-	lua_rawsetp(L, LUA_REGISTRYINDEX, &watcher_key);
+void skynet_guard_set_watcher(lua_CFunction function) {
+	watcher = function;
 }
 
 // The watcher of sealed tables.
@@ -43,11 +43,7 @@ static void call_watcher(lua_State *L, Table *table, const TValue *key, const TV
 	ASSERT(luai_isguarded(table));
 	// As for a metamethod, EXTRA_STACK has room.
 	StkId function = L->top.p;
-	if (table->label == SKYNET_LABEL_SEALED) {
-		push_value(L, &(TValue){{.f = refuse}, LUA_VLCF});
-	} else {
-		push_value(L, luaH_get(hvalue(&G(L)->l_registry), &(TValue){{.p = (void *)&watcher_key}, LUA_VLIGHTUSERDATA}));
-	}
+	push_value(L, &(TValue){{.f = table->label == SKYNET_LABEL_SEALED ? refuse : watcher}, LUA_VLCF});
 	push_object(L, table);
 	if (key != NULL) {
 		push_value(L, key);

@@ -10,7 +10,7 @@
 enum {
 	SKYNET_LABEL_NONE,   // an ordinary table
 	SKYNET_LABEL_SEALED, // every write raises. Shared tables are sealed; another table's `__sealed` may raise first
-	SKYNET_LABEL_WATCHED // this label, and each higher one, sends every write to the state's watcher first
+	SKYNET_LABEL_WATCHED // this label, and each higher one, sends every write to the watcher first
 };
 
 uint32_t skynet_guard_label(const void *table);
@@ -19,8 +19,8 @@ uint32_t skynet_guard_label(const void *table);
 void skynet_guard_set_label(const void *table, uint32_t label);
 
 // The watcher is called with (table, key, value) before a write, and with (table, metatable) before a change of
-// metatable. It raises to refuse. Set it before any table is watched. Raises when out of memory.
-void skynet_guard_set_watcher(lua_State *L, lua_CFunction watcher);
+// metatable. It raises to refuse. Set it before any table is watched. The process has one watcher.
+void skynet_guard_set_watcher(lua_CFunction function);
 
 // As lua_rawset, for a table that is not sealed. The watcher is not called. `index` must be a place on the stack.
 void skynet_guard_rawset(lua_State *L, int index);

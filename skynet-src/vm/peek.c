@@ -17,3 +17,7 @@ lua_Integer skynet_vm_peek_integer(const void *table, const struct skynet_vm_key
 	const TValue *value = key != NULL ? luaH_getshortstr((Table *)table, (TString *)key) : NULL;
 	return value != NULL && ttisinteger(value) ? ivalue(value) : 0;
 }
+
+void skynet_vm_push_object(lua_State *L, const void *object) {
+	push_object(L, (void *)object);
+}
