@@ -133,6 +133,7 @@ static const luaL_Reg core_functions[] = {
 	{"is_in_wait", l_is_in_wait},
 	{"find_sleeper", l_find_sleeper},
 	{"fail_wait", l_fail_wait},
+	{"is_shared", l_is_shared},
 	{"is_lua_service", l_is_lua_service},
 	{"shutdown_time_left", l_shutdown_time_left},
 	{"is_alive", l_is_alive},

@@ -7,6 +7,7 @@
 #include "core/sessions.h"
 #include "core/stack.h"
 #include "core/task.h"
+#include "vm/sharing.h"
 
 #include <string.h>
 
@@ -39,6 +40,11 @@ int l_find_waiter(lua_State *L) {
 	const struct task *task = CONTAINER_OF(session, struct task, wait.session);
 	push_thread(L, task->thread);
 	return 1 + push_request(L, task);
+}
+
+int l_is_shared(lua_State *L) {
+	lua_pushboolean(L, lua_istable(L, 1) && skynet_shared_segment(L, 1) != NULL);
+	return 1;
 }
 
 int l_is_lua_service(lua_State *L) {

@@ -11,6 +11,9 @@ int l_find_waiter(lua_State *L);
 // (coroutine, or function from skynet.response) -> the source and session of its request, if that is still unanswered
 int l_request_of(lua_State *L);
 
+// (value) -> whether it is shared data, which cannot hold a coroutine or anything else of this service
+int l_is_shared(lua_State *L);
+
 // (address) -> whether it is a Lua service of this node, and so answers debug commands
 int l_is_lua_service(lua_State *L);
 

@@ -33,6 +33,7 @@ local skynet = require "skynet"
 ---@field label_agent fun(address: integer, manager: string, id: agent_manager.Id) for that service's log lines
 ---@field expect_agents fun(service: string) has the launches and exits of that Lua service logged at debug
 ---@field is_lua_service function
+---@field is_shared function
 ---@field kill function
 ---@field list_waiting function
 ---@field mark_failed function

@@ -40,6 +40,19 @@ case("so does a post's, when its other forks have ended", function()
 	durable.await_bag(manager, 1, { true })
 end)
 
+case("large shared data does not hide a circle", function()
+	local manager = durable.manager(FOR_EVER)
+	require("skynet.sharetable").loadstring(
+		"large",
+		"local list = {}; for i = 1, 200000 do list[i] = i end; return list"
+	)
+	local text = [[data = require("skynet.sharetable").query "large"
+		local waiter = coroutine.running()
+		skynet.fork(function() pcall(agent.serve, type, 1); skynet.wakeup(waiter) end)
+		return select(2, pcall(skynet.wait))]]
+	assert(manager:agent_call(1, "run", text):find "a circle of waits")
+end)
+
 case("it is no circle if other code can end the wait", function()
 	local manager = durable.manager(FOR_EVER)
 	local text = [[local token = ... == "string" and "token" or coroutine.running()

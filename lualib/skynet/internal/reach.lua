@@ -106,7 +106,7 @@ local function walk(target, blocked, keepers)
 			error "the heap is too large"
 		elseif rawequal(value, target) then
 			is_reached = true
-		elseif IS_OBJECT[type(value)] and not is_seen[value] then
+		elseif IS_OBJECT[type(value)] and not (is_seen[value] or core.is_shared(value)) then
 			queue[#queue + 1], is_seen[value] = value, true
 		end
 	end
