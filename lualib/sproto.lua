@@ -1,7 +1,7 @@
 -- Schemas as objects: messages by the name of their type or protocol, and hosts that pair responses with requests.
 local core = require "sproto.core"
 
-local encode, decode, pack, unpack = core.encode, core.decode, core.pack, core.unpack
+local encode, decode, pencode, pdecode = core.encode, core.decode, core.pencode, core.pdecode
 
 ---@class sproto.Protocol
 ---@field name string
@@ -14,13 +14,13 @@ local encode, decode, pack, unpack = core.encode, core.decode, core.pack, core.u
 ---@field __cobj sproto.Schema
 ---@field __tcache table<string, sproto.Type>
 ---@field __pcache table<string|integer, sproto.Protocol>
-local sproto = { pack = pack, unpack = unpack }
+local sproto = { pack = core.pack, unpack = core.unpack }
 
 ---@class sproto.Host
 ---@field __proto sproto
 ---@field __package sproto.Type
 ---@field __session table<any, sproto.Protocol> the requests that await a response
-local Host = {}
+local Host = { dispatch = core.dispatch }
 
 local HOST = { __index = Host }
 local WEAK_VALUES = { __mode = "v" }
@@ -115,14 +115,14 @@ end
 ---@param value table
 ---@return string
 function sproto:pencode(name, value)
-	return pack(encode(self.__tcache[name] or find_type(self, name), value))
+	return pencode(self.__tcache[name] or find_type(self, name), value)
 end
 
 ---@param name string
 ---@param ... any a string, or a pointer and a size
 ---@return table message, integer bytes_read
 function sproto:pdecode(name, ...)
-	return decode(self.__tcache[name] or find_type(self, name), unpack(...))
+	return pdecode(self.__tcache[name] or find_type(self, name), ...)
 end
 
 local function encode_part(protocol, part, value)
@@ -183,55 +183,13 @@ function sproto:host(header_type)
 	return setmetatable({ __proto = self, __package = find_type(self, header_type or "package"), __session = {} }, HOST)
 end
 
-local outgoing_header = {}
-
-local function make_packet(host, tag, session, ud, protocol, part, value)
-	local body = encode_part(protocol, part, value)
-	outgoing_header.type, outgoing_header.session, outgoing_header.ud = tag, session, ud
-	local header = encode(host.__package, outgoing_header)
-	outgoing_header.ud = nil
-	return pack(header .. body)
-end
-
-local function make_responder(host, protocol, session)
-	return function(value, ud)
-		return make_packet(host, nil, session, ud, protocol, "response", value)
-	end
-end
-
----Returns "REQUEST", name, message, responder, ud; or "RESPONSE", session, message, ud.
----@param ... any a packet: a string, or a pointer and a size
----@return "REQUEST"|"RESPONSE" kind, any name_or_session, table? message, any responder_or_ud, any ud
-function Host:dispatch(...)
-	local bytes = unpack(...)
-	local header, header_size = decode(self.__package, bytes)
-	local session = header.session
-	if header.type then
-		local protocol = protocol_of(self.__proto, header.type)
-		local message = protocol.request and decode(protocol.request, bytes:sub(header_size + 1))
-		return "REQUEST", protocol.name, message, session and make_responder(self, protocol, session), header.ud
-	end
-	if not session then
-		error("the sproto packet has neither a type nor a session", 2)
-	end
-	local protocol = self.__session[session] or error(("Unknown session %s in a sproto response"):format(session), 2)
-	self.__session[session] = nil
-	local message = protocol.response and decode(protocol.response, bytes:sub(header_size + 1))
-	return "RESPONSE", session, message, header.ud ---@diagnostic disable-line: missing-return-value
-end
-
 ---Returns a function that makes request packets. Given a session, this host will expect the response.
 ---@param remote sproto the schema of the peer's protocols
 ---@return fun(name: string|integer, value?: table, session?: integer, ud?: any): string
 function Host:attach(remote)
-	return function(name, value, session, ud)
-		local protocol = protocol_of(remote, name)
-		local packet = make_packet(self, protocol.tag, session, ud, protocol, "request", value)
-		if session then
-			self.__session[session] = protocol
-		end
-		return packet
-	end
+	return core.attach(self, remote, function(name, session)
+		self.__session[session] = protocol_of(remote, name)
+	end)
 end
 
 return sproto

@@ -2,24 +2,39 @@
 #include "binding.h"
 
 #include "auxiliary.h"
+#include "packing.h"
 
 #include <stdarg.h>
 
-static void *check_marked(lua_State *L, int index, enum sproto_mark mark, const char *expected) {
+static void *to_marked(lua_State *L, int index, enum sproto_mark mark) {
 	enum sproto_mark *pointer = lua_islightuserdata(L, index) ? lua_touserdata(L, index) : NULL;
-	luaL_argexpected(L, pointer != NULL && *pointer == mark, index, expected);
-	return pointer;
+	return pointer != NULL && *pointer == mark ? pointer : NULL;
+}
+
+struct sproto_schema *sproto_to_schema(lua_State *L, int index) {
+	return to_marked(L, index, SPROTO_SCHEMA_MARK);
 }
 
 struct sproto_schema *sproto_check_schema(lua_State *L, int index) {
-	return check_marked(L, index, SPROTO_SCHEMA_MARK, "sproto schema");
+	struct sproto_schema *schema = sproto_to_schema(L, index);
+	luaL_argexpected(L, schema != NULL, index, "sproto schema");
+	return schema;
 }
 
 const struct sproto_type *sproto_check_type(lua_State *L, int index) {
-	if (lua_touserdata(L, index) == NULL && lua_islightuserdata(L, index)) {
-		return NULL;
+	const struct sproto_type *type = to_marked(L, index, SPROTO_TYPE_MARK);
+	luaL_argexpected(L, type != NULL || (lua_islightuserdata(L, index) && lua_touserdata(L, index) == NULL), index,
+	                 "sproto type");
+	return type;
+}
+
+const struct sproto_protocol *sproto_find_protocol(lua_State *L, const struct sproto_schema *schema, int index) {
+	if (lua_type(L, index) != LUA_TNUMBER) {
+		return sproto_protocol_named(schema, luaL_checkstring(L, index));
 	}
-	return check_marked(L, index, SPROTO_TYPE_MARK, "sproto type");
+	lua_Number tag = lua_tonumber(L, index);
+	bool in_range = tag >= 0 && tag <= UINT32_MAX && tag == (uint32_t)tag;
+	return in_range ? sproto_protocol_tagged(schema, (uint32_t)tag) : NULL;
 }
 
 struct reader sproto_check_bytes(lua_State *L, int index) {
@@ -53,6 +68,11 @@ static void **push_guard(lua_State *L) {
 	return guarded;
 }
 
+struct sproto_scratch sproto_push_scratch(lua_State *L, char storage[static SPROTO_SCRATCH_BYTES]) {
+	lua_pushnil(L);
+	return (struct sproto_scratch){.bytes = buffer_over(storage, SPROTO_SCRATCH_BYTES), .slot = lua_gettop(L)};
+}
+
 void sproto_scratch_grow(lua_State *L, struct sproto_scratch *scratch, size_t extra) {
 	if (scratch->guarded == NULL) {
 		luaL_checkstack(L, LUA_MINSTACK, NULL);
@@ -64,6 +84,31 @@ void sproto_scratch_grow(lua_State *L, struct sproto_scratch *scratch, size_t ex
 		luaL_error(L, "not enough memory for a sproto message");
 	}
 	*scratch->guarded = scratch->bytes.data;
+}
+
+// `size` bytes that last until the running function ends: `storage` itself, if they fit there.
+static uint8_t *push_room(lua_State *L, char storage[static SPROTO_SCRATCH_BYTES], size_t size) {
+	struct sproto_scratch scratch = sproto_push_scratch(L, storage);
+	if (!buffer_has_room(&scratch.bytes, size)) {
+		sproto_scratch_grow(L, &scratch, size);
+	}
+	return (uint8_t *)scratch.bytes.data;
+}
+
+void sproto_push_packed(lua_State *L, struct reader plain) {
+	char storage[SPROTO_SCRATCH_BYTES];
+	uint8_t *out = push_room(L, storage, sproto_pack_room(reader_left(&plain)));
+	lua_pushlstring(L, (char *)out, sproto_pack(plain, out));
+}
+
+struct reader sproto_check_packed(lua_State *L, int index, char storage[static SPROTO_SCRATCH_BYTES]) {
+	struct reader packed = sproto_check_bytes(L, index);
+	uint8_t *out = push_room(L, storage, sproto_unpack_room(reader_left(&packed)));
+	size_t size = 0;
+	if (!sproto_unpack(packed, out, &size)) {
+		luaL_error(L, "unpack error: the data is cut short");
+	}
+	return reader_over(out, size);
 }
 
 static void add_path(luaL_Buffer *text, const struct sproto_path *path) {

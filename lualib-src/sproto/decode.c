@@ -15,7 +15,8 @@ struct decoder {
 enum target {
 	INTO_NEW_TABLE,
 	INTO_TOP_TABLE,
-	INTO_TOP_PAIR, // the two slots on top of the stack
+	INTO_TOP_PAIR,   // the two slots on top of the stack
+	INTO_TOP_HEADER, // a slot on top of the stack for each sproto_role
 };
 
 #define FAIL(decoder, path, ...) sproto_fail((decoder)->L, "decode error", path, __VA_ARGS__)
@@ -218,8 +219,12 @@ static size_t read_record(struct decoder *decoder, const struct sproto_type *typ
 		}
 		if (target == INTO_TOP_PAIR) {
 			lua_replace(L, field == type->fields ? -3 : -2);
-		} else {
+		} else if (target != INTO_TOP_HEADER) {
 			lua_setfield(L, -2, field->name);
+		} else if (field->role != SPROTO_NO_ROLE) {
+			lua_replace(L, (int)field->role - SPROTO_ROLE_COUNT - 1);
+		} else {
+			lua_pop(L, 1);
 		}
 	}
 	if (step == RECORD_CUT_SHORT) {
@@ -229,15 +234,37 @@ static size_t read_record(struct decoder *decoder, const struct sproto_type *typ
 	return reader_left(&record.blocks);
 }
 
+// Returns how many bytes it has read.
+static size_t read_message(lua_State *L, const struct sproto_type *type, struct reader bytes, enum target target) {
+	struct decoder decoder = {.L = L};
+	return reader_left(&bytes) - read_record(&decoder, type, bytes, target, &(struct sproto_path){.name = type->name});
+}
+
+size_t sproto_decode(lua_State *L, const struct sproto_type *type, struct reader bytes) {
+	return read_message(L, type, bytes, INTO_NEW_TABLE);
+}
+
+size_t sproto_decode_header(lua_State *L, const struct sproto_type *type, struct reader bytes) {
+	lua_settop(L, lua_gettop(L) + SPROTO_ROLE_COUNT);
+	return read_message(L, type, bytes, INTO_TOP_HEADER);
+}
+
 int sproto_lua_decode(lua_State *L) {
 	const struct sproto_type *type = sproto_check_type(L, 1);
 	if (type == NULL) {
 		return 0;
 	}
 	struct reader bytes = sproto_check_bytes(L, 2);
-	enum target target = lua_istable(L, -1) ? INTO_TOP_TABLE : INTO_NEW_TABLE;
-	struct decoder decoder = {.L = L};
-	size_t unread = read_record(&decoder, type, bytes, target, &(struct sproto_path){.name = type->name});
-	lua_pushinteger(L, (lua_Integer)(reader_left(&bytes) - unread));
+	lua_pushinteger(L, (lua_Integer)read_message(L, type, bytes, lua_istable(L, -1) ? INTO_TOP_TABLE : INTO_NEW_TABLE));
+	return 2;
+}
+
+int sproto_lua_decode_packed(lua_State *L) {
+	const struct sproto_type *type = sproto_check_type(L, 1);
+	if (type == NULL) {
+		return 0;
+	}
+	char storage[SPROTO_SCRATCH_BYTES];
+	lua_pushinteger(L, (lua_Integer)sproto_decode(L, type, sproto_check_packed(L, 2, storage)));
 	return 2;
 }

@@ -6,7 +6,6 @@
 
 #include <math.h>
 
-enum { ARGUMENT_TYPE = 1, ARGUMENT_VALUE, SCRATCH_SLOT };
 enum { MESSAGE_MEGABYTES_MAX = 256 };
 
 struct encoder {
@@ -14,11 +13,19 @@ struct encoder {
 	struct sproto_scratch out;
 	int depth;
 	int depth_with_stack; // the Lua stack is known to suffice down to this depth
+	int header;           // where the Lua stack has the values for FROM_HEADER
+};
+
+// Where a record's values are.
+enum source {
+	FROM_TOP_TABLE,
+	FROM_TOP_PAIR, // the key and value on top of the stack are the type's two fields
+	FROM_HEADER,
 };
 
 #define FAIL(encoder, path, ...) sproto_fail((encoder)->L, "encode error", path, __VA_ARGS__)
 
-static void put_record(struct encoder *encoder, const struct sproto_type *type, bool from_pair,
+static void put_record(struct encoder *encoder, const struct sproto_type *type, enum source source,
                        const struct sproto_path *path);
 
 // Refuses the value on top of the stack.
@@ -150,7 +157,7 @@ static void put_struct(struct encoder *encoder, const struct sproto_type *type, 
 	if (type->field_count > 0) {
 		check_table(encoder, lua_kind, "__index", path);
 	}
-	put_record(encoder, type, false, path);
+	put_record(encoder, type, FROM_TOP_TABLE, path);
 }
 
 // Rewrites the 4-byte integers from `first` on as 8-byte ones.
@@ -237,7 +244,7 @@ static void put_map(struct encoder *encoder, const struct sproto_field *field, s
 	while (has_iterator ? next_by_iterator(L) : lua_next(L, map)) {
 		size_t block = begin_block(encoder);
 		if (field->shape == SPROTO_PAIRS) {
-			put_record(encoder, field->type, true, path);
+			put_record(encoder, field->type, FROM_TOP_PAIR, path);
 		} else {
 			put_struct(encoder, field->type, lua_type(L, -1), path);
 		}
@@ -293,14 +300,30 @@ static inline void descend(struct encoder *encoder, const struct sproto_path *pa
 			FAIL(encoder, path, "nested more than %d deep", SPROTO_DEPTH_MAX);
 		}
 		// Counts from the root, as a later value at this depth may stand higher on the stack than this one.
-		int top = SCRATCH_SLOT + encoder->depth * SPROTO_LEVEL_SLOTS;
+		int top = encoder->out.slot + encoder->depth * SPROTO_LEVEL_SLOTS;
 		luaL_checkstack(encoder->L, top - lua_gettop(encoder->L), NULL);
 		encoder->depth_with_stack = encoder->depth;
 	}
 }
 
-// Encodes the table on top of the stack; or, `from_pair`, the key and value there as the type's two fields.
-static void put_record(struct encoder *encoder, const struct sproto_type *type, bool from_pair,
+// Pushes the value of a record's field, and returns its Lua type.
+static inline int push_field(struct encoder *encoder, const struct sproto_type *type, size_t i, enum source source) {
+	lua_State *L = encoder->L;
+	const struct sproto_field *field = &type->fields[i];
+	if (source == FROM_TOP_TABLE) {
+		return lua_getfield(L, -1, field->name);
+	}
+	if (source == FROM_TOP_PAIR) {
+		lua_pushvalue(L, (int)i - 2);
+	} else if (field->role != SPROTO_NO_ROLE) {
+		lua_pushvalue(L, encoder->header + (int)field->role);
+	} else {
+		lua_pushnil(L);
+	}
+	return lua_type(L, -1);
+}
+
+static void put_record(struct encoder *encoder, const struct sproto_type *type, enum source source,
                        const struct sproto_path *parent) {
 	lua_State *L = encoder->L;
 	descend(encoder, parent);
@@ -310,13 +333,7 @@ static void put_record(struct encoder *encoder, const struct sproto_type *type, 
 	uint32_t next_tag = 0;
 	for (size_t i = 0; i < type->field_count; i++) {
 		const struct sproto_field *field = &type->fields[i];
-		int lua_kind;
-		if (from_pair) {
-			lua_pushvalue(L, (int)i - 2);
-			lua_kind = lua_type(L, -1);
-		} else {
-			lua_kind = lua_getfield(L, -1, field->name);
-		}
+		int lua_kind = push_field(encoder, type, i, source);
 		if (lua_kind != LUA_TNIL) {
 			if (field->tag > next_tag) {
 				store(encoder, entry, entry_for_skip(field->tag - next_tag), ENTRY_BYTES);
@@ -338,17 +355,40 @@ static void put_record(struct encoder *encoder, const struct sproto_type *type, 
 	encoder->depth--;
 }
 
-int sproto_lua_encode(lua_State *L) {
-	const struct sproto_type *type = sproto_check_type(L, ARGUMENT_TYPE);
-	if (type == NULL) {
-		lua_pushliteral(L, "");
-		return 1;
-	}
-	lua_settop(L, SCRATCH_SLOT);
-	lua_pushvalue(L, ARGUMENT_VALUE);
-	char storage[SPROTO_SCRATCH_BYTES];
-	struct encoder encoder = {.L = L, .out = {.bytes = buffer_over(storage, sizeof storage), .slot = SCRATCH_SLOT}};
+void sproto_encode(lua_State *L, struct sproto_scratch *out, const struct sproto_type *type, int index) {
+	struct encoder encoder = {.L = L, .out = *out};
+	lua_pushvalue(L, index);
 	put_struct(&encoder, type, lua_type(L, -1), &(struct sproto_path){.name = type->name});
-	lua_pushlstring(L, encoder.out.bytes.data, encoder.out.bytes.size);
+	lua_pop(L, 1);
+	*out = encoder.out;
+}
+
+void sproto_encode_header(lua_State *L, struct sproto_scratch *out, const struct sproto_type *type, int first) {
+	struct encoder encoder = {.L = L, .out = *out, .header = first};
+	put_record(&encoder, type, FROM_HEADER, &(struct sproto_path){.name = type->name});
+	*out = encoder.out;
+}
+
+// Encodes the arguments (type, value) into a new scratch.
+static struct reader encode_arguments(lua_State *L, char storage[static SPROTO_SCRATCH_BYTES]) {
+	const struct sproto_type *type = sproto_check_type(L, 1);
+	lua_settop(L, 2);
+	struct sproto_scratch out = sproto_push_scratch(L, storage);
+	if (type != NULL) {
+		sproto_encode(L, &out, type, 2);
+	}
+	return reader_over(out.bytes.data, out.bytes.size);
+}
+
+int sproto_lua_encode(lua_State *L) {
+	char storage[SPROTO_SCRATCH_BYTES];
+	struct reader plain = encode_arguments(L, storage);
+	lua_pushlstring(L, (const char *)plain.next, reader_left(&plain));
+	return 1;
+}
+
+int sproto_lua_encode_packed(lua_State *L) {
+	char storage[SPROTO_SCRATCH_BYTES];
+	sproto_push_packed(L, encode_arguments(L, storage));
 	return 1;
 }

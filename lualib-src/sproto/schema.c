@@ -116,12 +116,22 @@ static const char *read_kind(const struct sproto_schema *schema, const struct pa
 	return NULL;
 }
 
+static enum sproto_role role_of(const char *name) {
+	static const char *const names[SPROTO_ROLE_COUNT] = {"type", "session", "ud"};
+	enum sproto_role role = SPROTO_ROLE_TYPE;
+	while (role != SPROTO_NO_ROLE && strcmp(name, names[role]) != 0) {
+		role++;
+	}
+	return role;
+}
+
 static const char *read_field(const struct sproto_schema *schema, struct reader *list, struct sproto_field *field) {
 	struct parts parts;
 	const char *problem = read_named(list, "bssssss", &parts, &field->name);
 	if (problem != NULL) {
 		return problem;
 	}
+	field->role = role_of(field->name);
 	field->tag = parts.small[FIELD_TAG];
 	field->key_tag = parts.small[FIELD_KEY];
 	if (parts.small[FIELD_IS_LIST] == 0) {

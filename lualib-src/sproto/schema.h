@@ -28,11 +28,21 @@ enum sproto_shape {
 	SPROTO_PAIRS, // *type(): a table whose keys and values are the two fields of the struct
 };
 
+// What a field means if its type is a packet's header. The field's name decides.
+enum sproto_role {
+	SPROTO_ROLE_TYPE,
+	SPROTO_ROLE_SESSION,
+	SPROTO_ROLE_UD,
+	SPROTO_ROLE_COUNT,
+	SPROTO_NO_ROLE = SPROTO_ROLE_COUNT,
+};
+
 struct sproto_field {
 	char *name;
 	uint32_t tag;
 	enum sproto_kind kind;
 	enum sproto_shape shape;
+	enum sproto_role role;
 	int32_t scale;                  // SPROTO_FIXED: what 1.0 is sent as
 	uint32_t key_tag;               // SPROTO_KEYED and SPROTO_PAIRS, as is `key`
 	const struct sproto_field *key; // one of `type`'s fields

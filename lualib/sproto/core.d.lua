@@ -68,6 +68,33 @@ function core.encode(type, value) end
 ---@return table message, integer bytes_read
 function core.decode(type, bytes, size, into) end
 
+---As `pack(encode(type, value))`.
+---@param type sproto.Type
+---@param value? table|userdata
+---@return string
+function core.pencode(type, value) end
+
+---As `decode(type, unpack(bytes, size))`.
+---@param type sproto.Type
+---@param bytes sproto.Bytes
+---@param size? integer
+---@return table message, integer bytes_read
+function core.pdecode(type, bytes, size) end
+
+---A host's `dispatch`. Returns "REQUEST", name, message, responder, ud; or "RESPONSE", session, message, ud.
+---@param host sproto.Host
+---@param packet sproto.Bytes
+---@param size? integer
+---@return "REQUEST"|"RESPONSE" kind, any name_or_session, table? message, any responder_or_ud, any ud
+function core.dispatch(host, packet, size) end
+
+---Returns the function for a host's `attach`. That calls `on_session` when it has made a request with a session.
+---@param host sproto.Host
+---@param remote sproto
+---@param on_session fun(name: string|integer, session: any)
+---@return fun(name: string|integer, value?: table, session?: integer, ud?: any): string
+function core.attach(host, remote, on_session) end
+
 ---@param bytes sproto.Bytes
 ---@param size? integer
 ---@return string

@@ -231,4 +231,28 @@ case("a pending request keeps its schema alive", function()
 	equal({ host:dispatch(select(4, host:dispatch(packet)) { id = 7 }) }, { "RESPONSE", 1, { id = 7 } })
 end)
 
+case("a finalizer that uses a host after its schema has been freed gets errors", function()
+	local outcomes
+	local function abandon()
+		local late = setmetatable({}, {
+			__gc = function(self)
+				outcomes = {
+					(pcall(self.request, "get", {})),
+					(pcall(self.respond, {})),
+					(pcall(self.host.dispatch, self.host, self.packet)),
+				}
+			end,
+		})
+		local own = sproto.parse ".package { type 0 : integer  session 1 : integer } get 1 { request {} response {} }"
+		late.host = own:host()
+		late.request = late.host:attach(own)
+		late.packet = late.request("get", {}, 1)
+		late.respond = select(4, late.host:dispatch(late.packet))
+	end
+	abandon()
+	collectgarbage()
+	collectgarbage()
+	equal(outcomes, { false, false, false })
+end)
+
 testing.run()

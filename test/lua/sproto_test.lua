@@ -166,4 +166,28 @@ case("a host pairs a response with its request, once", function()
 	end
 end)
 
+case("a packet of any size is its header and its message, packed together", function()
+	local wide = sproto.parse [[
+	.Note { text 0 : string }
+	.head { other 0 : integer  ud 1 : Note  session 2 : integer  type 5 : integer }
+	echo 7 { request Note  response Note }
+	]]
+	local host = wide:host "head"
+	local request = host:attach(wide)
+	for _, size in ipairs { 0, 500, 4070, 4096, 100000 } do
+		for _, ud_size in ipairs { 1, 5000 } do
+			local note, ud = { text = ("n"):rep(size) }, { text = ("u"):rep(ud_size) }
+			local body = wide:encode("Note", note)
+			local packet = request(7, note, 1 << 40, ud)
+			equal(packet, sproto.pack(wide:encode("head", { type = 7, session = 1 << 40, ud = ud }) .. body))
+			local kind, name, message, respond, got_ud = host:dispatch(packet)
+			equal({ kind, name, message, got_ud }, { "REQUEST", "echo", note, ud })
+			equal({ host:dispatch(respond(note, ud)) }, { "RESPONSE", 1 << 40, note, ud })
+			equal({ wide:pdecode("Note", wide:pencode("Note", note)) }, { note, #body })
+		end
+	end
+	local foreign = sproto.pack(wide:encode("head", { other = 1, type = 7 }) .. wide:encode("Note", {}))
+	equal({ host:dispatch(foreign) }, { "REQUEST", "echo", {} })
+end)
+
 testing.run()
