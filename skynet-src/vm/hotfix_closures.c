@@ -54,6 +54,12 @@ static void find_holder(GCObject *object, void *context) {
 	}
 }
 
+static void find_table(GCObject *object, void *context) {
+	if (object->tt == LUA_VTABLE) {
+		add_found(context, object);
+	}
+}
+
 static bool has_open_upvalue(const LClosure *closure) {
 	for (int i = 0; i < closure->nupvalues; i++) {
 		if (closure->upvals[i] != NULL && upisopen(closure->upvals[i])) {
@@ -119,6 +125,10 @@ static int l_holders(lua_State *L) {
 	return run_search(L, find_holder, &(struct search){.key = *value_at(L, 1), .value = *value_at(L, 2)});
 }
 
+static int l_tables(lua_State *L) {
+	return run_search(L, find_table, &(struct search){0});
+}
+
 static int l_new_closure(lua_State *L) {
 	luaL_argcheck(L, lua_gettop(L) > 0 && ttisLclosure(value_at(L, 1)), 1, "a main function is needed");
 	const lua_Integer number = luaL_checkinteger(L, 2);
@@ -159,7 +169,7 @@ static int l_replace(lua_State *L) {
 void skynet_hotfix_open_closures(lua_State *L) {
 	static const luaL_Reg functions[] = {
 		{"closures", l_closures}, {"holders", l_holders}, {"new_closure", l_new_closure},
-		{"replace", l_replace},   {NULL, NULL},
+		{"replace", l_replace},   {"tables", l_tables},   {NULL, NULL},
 	};
 	luaL_setfuncs(L, functions, 0);
 }

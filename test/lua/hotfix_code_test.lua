@@ -344,7 +344,7 @@ for _, refused in ipairs(REFUSED) do
 			local made = make(SIZE) function CMD.made() return made end
 			for index = 1, LAST do list[index] = index end
 			do local twin = 2 function CMD.twin() twin = twin + 1 end end
-			local copied = { a = function() end } C = { {}, {} } for k, v in pairs(copied) do C[1][k], C[2][k] = v, v end
+			local copied = { a = function() end } C = { {}, {} } for k, v in pairs(copied) do C[1][k], C[2][k] = v, v end -- hotfix: skip
 			--there]]
 		file:edit("id, SIZE, WORD, list = ..., 1,", "id = ... local SIZE = 1 local WORD, list =", ", list end", " end")
 		local call = file:launch "7"
@@ -385,19 +385,6 @@ case("an undo brings back a whole table that a number had replaced", function()
 	equal(call "get", 7)
 	hotfix.undo()
 	equal(call "get", { gold = 5 })
-end)
-
-case("a loop that has copied a module is named when the module grows, and runs once it is marked", function()
-	local module = editing.file "local M = {} function M.a() return 1 end return M"
-	local file = service(([[local shop = require "%s"
-		for name, command in pairs(shop) do CMD[name] = command end --here]]):format(module.name))
-	local call = file:launch()
-	local changes = module:fix("return M", "function M.b() return 2 end return M").changes
-	equal(changes[2], ("./%s:2: this statement is not run, and had the old %s"):format(file.path, module.name))
-	file:fix("--here", "-- hotfix: run")
-	equal(call "b", 2)
-	module:fix("return M", "function M.c() return 3 end return M")
-	equal(call "c", 3)
 end)
 
 testing.run()

@@ -5,6 +5,7 @@
 -- then take the plans' steps. So the code for a new value sees the new functions, and the new values before it.
 local Instance = require "skynet.hotfix.internal.instance"
 local frameworks = require "skynet.hotfix.internal.frameworks"
+local past_tables = require "skynet.hotfix.internal.past_tables"
 local vm = require "skynet.hotfix.internal.vm"
 
 local UNKNOWN = Instance.UNKNOWN
@@ -12,11 +13,12 @@ local UNKNOWN = Instance.UNKNOWN
 ---@class hotfix.Attempt
 ---@field fix hotfix.Fix
 ---@field phase "check"|"trial"|"commit"
----@field log any[][] each entry is a cell and its old value, or a table, a key and its old value
+---@field log table[] each entry is a cell and its old value, or a table, a key and its old value
 ---@field successors table<function, function>
 ---@field is_replaced boolean whether the heap has the successors
 ---@field defaults table[] for a durable agent's state
 ---@field statements function[] to run once the fix is in place
+---@field tables? table[] all of the service, once a step has needed them
 ---@field needs_trial? boolean some value can only be had by running code with effects
 ---@field is_changed? boolean
 ---@field old_lines table<string, true> "FILE:LINE" of each function that stays old for now
@@ -180,6 +182,41 @@ function Attempt:finish_removals(instance)
 	end
 end
 
+---What a call makes after the check must not fail the commit.
+---@param instance hotfix.Instance
+---@param step hotfix.Step
+---@param problem? string
+function Attempt:refuse_extension(instance, step, problem)
+	if problem and step.extension.advice and not self.fix.is_checked then
+		instance:refuse(step.line, "%s. %s", problem, step.extension.advice)
+	end
+end
+
+---@param instance hotfix.Instance
+---@param step hotfix.Step
+---@param past hotfix.PastTable
+function Attempt:extend(instance, step, past)
+	local key, value = step.extension.key, nil
+	local old = rawget(past.table, key)
+	if step.action == "extend" and old ~= nil then
+		return
+	elseif step.action == "extend" then
+		local ok, made = pcall(past_tables.new_value, instance, step, past)
+		if made == UNKNOWN then
+			error(made)
+		elseif not ok then
+			return self:refuse_extension(
+				instance,
+				step,
+				("%s: %s"):format(step.extension.problem, (tostring(made):gsub("^.-:%d+: ", "")))
+			)
+		end
+		value = made
+	end
+	self.log[#self.log + 1], self.is_changed = { past.table, key, old, is_raw = true }, true
+	rawset(past.table, key, value)
+end
+
 ---@param instance hotfix.Instance
 ---@param index integer
 ---@param step hotfix.Step
@@ -188,6 +225,10 @@ function Attempt:take_step(instance, index, step)
 	if action == "run" then
 		self.statements[#self.statements + 1] = function()
 			instance:evaluate(step.code, true)
+		end
+	elseif step.extension then
+		for _, past in ipairs(instance.past[index]) do
+			self:extend(instance, step, past)
 		end
 	elseif action == "merge" then
 		local live, new = current_value(instance, step), self:new_value(instance, index, step)
@@ -237,7 +278,7 @@ end
 ---@return string? problem if the place cannot be found
 function Attempt:try_step(instance, index, step)
 	local ok, problem = true, nil
-	if step.action ~= "run" and step.action ~= "default" then
+	if step.path[1] and step.action ~= "default" then
 		ok, problem = pcall(locate, instance, step.path)
 	end
 	if not ok and problem ~= UNKNOWN then
@@ -273,7 +314,7 @@ function Attempt:survey(instance)
 	local trial = instance.memory and instance.memory.trial
 	trial = trial and trial.fix == self.fix.id and self.phase == "commit" and trial or nil
 	instance.is_checking, instance.values = self.phase == "check", trial and trial.values or {}
-	instance.touched, instance.originals, instance.had, instance.removed = {}, {}, {}, {}
+	instance.touched, instance.originals, instance.had, instance.removed, instance.past = {}, {}, {}, {}, {}
 	for key in pairs(instance.cells) do
 		instance.had[key] = true
 	end
@@ -283,7 +324,12 @@ function Attempt:survey(instance)
 		end
 	end
 	for index, step in ipairs(instance.steps) do
-		if step.before and step.action == "merge" then
+		if step.extension then
+			self.tables = self.tables or vm.tables()
+			local found, problem = past_tables.find(instance, step, self.tables)
+			instance.past[index] = found
+			self:refuse_extension(instance, step, problem)
+		elseif step.before and step.action == "merge" then
 			local ok, original = pcall(instance.evaluate, instance, step.before)
 			instance.originals[index] = ok and original or nil
 		elseif step.before then
@@ -393,6 +439,8 @@ function Attempt:take_back()
 		local entry = self.log[index]
 		if type(entry[1]) == "function" then
 			debug.setupvalue(entry[1], 1, entry[2])
+		elseif entry.is_raw then
+			rawset(entry[1], entry[2], entry[3])
 		else
 			entry[1][entry[2]] = entry[3]
 		end

@@ -74,6 +74,24 @@ function expressions.is_plain_table(node)
 	return node.kind == "table"
 end
 
+---@param statement hotfix.Node
+---@return boolean whether it does no more than log or check
+function expressions.only_reports(statement)
+	local name = expressions.callee(statement) or ""
+	return name == "print"
+		or name == "skynet.error"
+		or name:find "^skynet%.log%." ~= nil
+		or expressions.is_pure(statement)
+end
+
+---@param tree hotfix.Tree
+---@param node hotfix.Node
+---@param token? integer that counts as its first
+---@return string? mark
+function expressions.mark(tree, node, token)
+	return tree.marks[tree.lines[token or node.first]] or tree.marks[tree.lines[node.last]]
+end
+
 ---The id of a place is the key of its variable, followed by the keys that lead to it.
 ---@param parent string an id
 ---@param key any

@@ -86,9 +86,11 @@ end
 ---@param outline_of fun(text: string): hotfix.Outline
 ---@param is_undo boolean
 ---@param foreign table<string, true>
-local function plan_file(subject, outline_of, is_undo, foreign)
+---@param texts_with fun(word: string): hotfix.Text[]
+local function plan_file(subject, outline_of, is_undo, foreign, texts_with)
 	local options =
 		{ filename = subject.filename, is_undo = is_undo, foreign = foreign, modules = subject.modules or {} }
+	options.texts_with = texts_with
 	local new = outline_of(subject.text)
 	local function plan(number, label, old)
 		local made, findings = make_plan(old or new, new, options)
@@ -157,7 +159,7 @@ end
 ---@return boolean
 local function mentions(text, keys)
 	for provided in pairs(keys) do
-		local key = provided:match "^module (.*)" or provided
+		local key = provided:match "^%l+ (.*)" or provided
 		if text:find(key, 1, true) and (not key:find "^[%w_]+$" or text:find("%f[%w_]" .. key .. "%f[^%w_]")) then
 			return true
 		end
@@ -183,18 +185,35 @@ end
 ---Plans all files. A copy of a constant may be copied again, so this repeats until no more places change.
 ---@param fixed hotfix.Subject[]
 ---@param others table<string, hotfix.Version[]> by path
+---@param modules table<string, table> by path
 ---@param is_undo boolean
 ---@return hotfix.Subject[]
-local function plan_all(fixed, others, is_undo)
+local function plan_all(fixed, others, modules, is_undo)
 	local outlines, foreign, subjects, is_subject = {}, {}, table.move(fixed, 1, #fixed, 1, {}), {}
 	local function outline_of(text)
 		outlines[text] = outlines[text] or make_outline(text)
 		return outlines[text]
 	end
+	local function texts_with(word)
+		local texts = {}
+		local function consider(path, filename, text)
+			if text and mentions(text, { [word] = true }) then
+				texts[#texts + 1] = { outline = outline_of(text), filename = filename, modules = modules[path] or {} }
+			end
+		end
+		for _, subject in ipairs(fixed) do
+			consider(subject.path, subject.filename, subject.text)
+		end
+		for path, versions in pairs(others) do
+			local newest = versions[#versions]
+			consider(path, newest.filename, text_of(newest))
+		end
+		return texts
+	end
 	repeat
 		local added = {}
 		for _, subject in ipairs(subjects) do
-			plan_file(subject, outline_of, is_undo, foreign)
+			plan_file(subject, outline_of, is_undo, foreign, texts_with)
 			skynet.yield() -- many files take long, and other services need this worker
 		end
 		for _, subject in ipairs(subjects) do
@@ -259,7 +278,7 @@ function fixes.plan(fixed, id, is_undo, is_status)
 		subject.versions, others[subject.path] = others[subject.path] or {}, nil
 		subject.modules = modules[subject.path] or {}
 	end
-	local subjects = plan_all(fixed, is_status and {} or others, is_undo)
+	local subjects = plan_all(fixed, is_status and {} or others, modules, is_undo)
 	for index, subject in ipairs(subjects) do
 		files[index] = { modules = modules[subject.path] or {} }
 		for _, field in ipairs { "path", "filename", "version", "label", "labels", "packed", "is_dependent" } do

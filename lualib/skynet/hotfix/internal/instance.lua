@@ -34,6 +34,7 @@ local getupvalue, upvaluejoin = debug.getupvalue, debug.upvaluejoin
 ---@field values table<integer, any[]> what the code of each step has given
 ---@field touched table<integer, boolean> by step: its place no longer has the value that start-up gave it
 ---@field originals table<integer, table> by step that merges: what the old constructor makes
+---@field past table<integer, hotfix.PastTable[]> by step that extends or retracts
 ---@field had table<string, true> the keys of the cells that it had before the fix
 ---@field removed table<string, any> see hotfix.Memory
 ---@field postponed? hotfix.Removals

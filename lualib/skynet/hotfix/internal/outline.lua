@@ -4,6 +4,7 @@
 -- either defines places or is an effect. A place is a variable, or a field that is reached from one through fixed keys,
 -- such as `commands.buy`. A global is a field of _ENV. A table constructor defines a place for each of its fields.
 local expressions = require "skynet.hotfix.internal.expressions"
+local function_of = require("skynet.hotfix.internal.fields").function_of
 local parse = require "skynet.hotfix.internal.parser"
 
 local RUN_ONCE = { ["skynet.start"] = true, ["skynet.init"] = true }
@@ -29,6 +30,8 @@ local AGENT_START <const>, AGENT_STATE <const> = "agent_manager.agent.start", "a
 ---@field places table<string, hotfix.Place>
 ---@field definitions hotfix.Place[] in the order of the source
 ---@field effects hotfix.Node[]
+---@field is_start_up table<hotfix.Function, true>
+---@field calls_by_body? table<hotfix.Function|false, hotfix.Node[]> see callers.lua
 ---@field namesakes table<string, hotfix.Variable[]> the variables of start-up, by key without its number
 
 ---@param outline hotfix.Outline
@@ -113,9 +116,7 @@ end
 local function define_targets(outline, statement, is_main)
 	for index, target in ipairs(statement.targets) do
 		local place, value = place_of(outline, target), statement[index]
-		local is_allowed = is_main
-			or statement.is_local
-			or target.kind == "index" and value and value.kind == "function"
+		local is_allowed = is_main or statement.is_local or target.kind == "index" and function_of(outline, value)
 		if not place or place.kind or not is_allowed then
 			return false
 		end
@@ -150,8 +151,8 @@ local function read_statement(outline, statement, is_main)
 		define(outline, place_at(outline, "return"), statement[1], statement.first)
 	elseif expressions.callee(statement) == AGENT_START and statement[1] then
 		define(outline, place_at(outline, "agent.start"), statement[1], statement.first)
-	else
-		outline.effects[#outline.effects + 1], statement.is_in_start = statement, not is_main
+	elseif statement.kind ~= "return" or statement[1] then
+		outline.effects[#outline.effects + 1] = statement
 	end
 end
 
@@ -263,7 +264,9 @@ return function(source)
 	local outline = { tree = parse(source), places = {}, definitions = {}, effects = {}, namesakes = {} }
 	local functions = start_up_functions(outline.tree)
 	name_variables(outline, functions)
+	outline.is_start_up = {}
 	for _, body in ipairs(functions) do
+		outline.is_start_up[body] = true
 		for _, statement in ipairs(body.statements) do
 			read_statement(outline, statement, not body.parent)
 		end

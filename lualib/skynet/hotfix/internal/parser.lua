@@ -21,6 +21,8 @@ local lex = require "skynet.hotfix.internal.lexer"
 ---@field first integer a token
 ---@field last integer
 ---@field statements hotfix.Node[] those that are in no loop and no `if`
+---@field all_statements hotfix.Node[] also those inside others
+---@field returns integer how many `return` statements it has
 ---@field label string what the source calls it, or passes it to. Not always unique
 
 ---An expression, or a statement.
@@ -38,7 +40,9 @@ local lex = require "skynet.hotfix.internal.lexer"
 ---@field is_local? boolean the assignment declares its targets
 ---@field is_positional? boolean a table's field has no key in the source
 ---@field is_definition? boolean see outline.lua: this target is defined, and not merely assigned
----@field is_in_start? boolean see outline.lua: this statement is in a start function
+---@field owner hotfix.Function of a call
+---@field block { is_top: boolean } of a statement
+---@field returns_before integer of a statement: how many of its function's `return` statements come before it
 ---@field [integer] hotfix.Node arguments, operands, a table's fields, or the values assigned or returned
 
 ---@class hotfix.Tree: hotfix.Tokens
@@ -158,7 +162,7 @@ end
 local function function_body(first, is_method)
 	local body =
 		{ number = #tree.functions + 1, parent = current, children = {}, captures = {}, first = first, label = "" }
-	body.statements = {}
+	body.statements, body.all_statements, body.returns = {}, {}, 0
 	tree.functions[body.number], tree.bodies[first], current.children[#current.children + 1] = body, body, body
 	current = body
 	open_scope(false, true)
@@ -222,7 +226,7 @@ local function string_node()
 end
 
 local function call(object, method)
-	local node = { kind = "call", first = object.first, object = object, method = method }
+	local node = { kind = "call", first = object.first, object = object, method = method, owner = current }
 	if tree.kinds[at] == "string" then
 		node[1] = string_node()
 	elseif tree.texts[at] == "{" then
@@ -409,9 +413,11 @@ local function call_or_assignment()
 end
 
 local function statement()
-	local first, parse = at, statements[tree.texts[at]]
+	local first, parse, returns = at, statements[tree.texts[at]], current.returns
 	local node = (parse and take() and parse or call_or_assignment)() or { kind = "other" }
-	node.first = first
+	node.first, node.block, node.returns_before = first, scope, returns
+	current.all_statements[#current.all_statements + 1] = node
+	current.returns = current.returns + (node.kind == "return" and 1 or 0)
 	finish(node)
 	if node.kind == "call" then
 		label(node, "")
@@ -445,6 +451,7 @@ end
 return function(source)
 	local parsed = lex(source) --[[@as hotfix.Tree]]
 	current = { number = 0, children = {}, captures = {}, statements = {}, first = 1, last = #parsed.kinds, label = "" }
+	current.all_statements, current.returns = {}, 0
 	parsed.functions, parsed.variables, parsed.names = { [0] = current }, {}, {}
 	parsed.bodies, parsed.assignments, parsed.calls = {}, {}, {}
 	tree, at, scope = parsed, 1, { names = {}, is_in_loop = false, is_top = true }

@@ -3,13 +3,16 @@
 local expressions = require "skynet.hotfix.internal.expressions"
 local frameworks = require "skynet.hotfix.internal.frameworks"
 local match = require "skynet.hotfix.internal.matching"
+local plan_copies = require "skynet.hotfix.internal.copies"
+local plan_past_calls = require "skynet.hotfix.internal.past_calls"
 local recipes = require "skynet.hotfix.internal.recipes"
 
 ---@class hotfix.Step
----@field action "add"|"change"|"refresh"|"merge"|"remove"|"run"|"default" "refresh" is for a copy of a constant
+---@field action "add"|"change"|"refresh"|"merge"|"remove"|"run"|"default"|"extend"|"retract" "refresh" is for a copy of a constant
 ---@field line integer
 ---@field id string of the place
 ---@field path any[] the key of its variable, and the keys that lead to it
+---@field extension hotfix.Extension of "extend" and "retract"
 ---@field code? string for the new value
 ---@field result? integer which result of `code` is the value
 ---@field before? string code for the value that start-up gave the place. A field with another value has been assigned
@@ -28,7 +31,8 @@ local recipes = require "skynet.hotfix.internal.recipes"
 ---@field changes string[]
 ---@field is_sure? boolean no service can refuse the plan
 ---@field provides table<string, boolean> the last keys of the places that change. False for a function. A module
----whose fields change also provides "module NAME"
+---whose fields change also provides "module NAME", or "functions NAME" if only its functions do. A function whose
+---marked calls are to be repeated provides "call KEY"
 ---@field needs table<string, true> the last keys of the places of other files that its steps read
 
 ---@class hotfix.Planner: hotfix.Findings
@@ -39,16 +43,16 @@ local recipes = require "skynet.hotfix.internal.recipes"
 ---@field is_undo boolean
 ---@field modules table<string, any> by the names under which the file has been required
 ---@field foreign table<string, true> what the other files of the fix provide
+---@field texts_with fun(word: string): hotfix.Text[] the loaded files that have the word
+---@field repeated table<integer, string> by token: the marked calls that lead to an edited function, and its name
 ---@field matching hotfix.Matching
 ---@field steps hotfix.Step[]
 ---@field changed table<string, "value"|"inside"> by id
+---@field regrouped table<string, true> by id: the tables that gain or lose a function
 ---@field vanished? table<string, hotfix.Place> the state that only the old version has, by its definition
 ---@field fresh table<hotfix.Place, true> the places whose tables are made anew
 local Planner = {}
 Planner.__index = Planner
-
--- A start function may change like any other. But if these are skipped, a handler of the fix would never run.
-local SETS_HANDLER = { ["skynet.dispatch"] = true, ["skynet.register_protocol"] = true, ["skynet.info_func"] = true }
 
 local MARKS <const> = "Put `-- hotfix: run` on that line to run it once in each live service, or `-- hotfix: skip`"
 
@@ -56,14 +60,6 @@ local MARKS <const> = "Put `-- hotfix: run` on that line to run it once in each 
 ---@return string
 local function shown(id)
 	return (id:gsub("^_ENV%.", ""):gsub("#%d+", ""))
-end
-
----@param tree hotfix.Tree
----@param node hotfix.Node
----@param token? integer
----@return string? mark
-local function mark_in(tree, node, token)
-	return tree.marks[tree.lines[token or node.first]] or tree.marks[tree.lines[node.last]]
 end
 
 ---@param token integer
@@ -82,7 +78,7 @@ end
 ---@param token? integer
 ---@return string? mark
 function Planner:mark(node, token)
-	return mark_in(self.new.tree, node, token)
+	return expressions.mark(self.new.tree, node, token)
 end
 
 ---@param node hotfix.Node
@@ -90,7 +86,18 @@ end
 ---@return string? id of a changed place that the node reads
 ---@return boolean? is_foreign
 function Planner:changed_input(node, whole_tables)
+	for token, name in pairs(self.repeated) do
+		if token >= node.first and token <= node.last then
+			return name
+		end
+	end
 	local foreign
+	for _, call in ipairs(next(self.foreign) and self:mark(node) == "run" and self.new.tree.calls or {}) do
+		local key = call.method or call.object.key and call.object.key.value or expressions.full_name(call.object)
+		if call.first >= node.first and call.last <= node.last and self.foreign[("call %s"):format(key)] then
+			foreign, self.needs["call " .. key] = key, true
+		end
+	end
 	for _, read in ipairs(expressions.reads(self.new.tree, node)) do
 		---@type string?, string
 		local change, id = self.changed[read.id], read.id
@@ -99,6 +106,7 @@ function Planner:changed_input(node, whole_tables)
 			change = self.changed[id] == "value" and "value" or nil
 		end
 		local place = self.new.places[read.id]
+		change = change or whole_tables and self:mark(node) == "run" and self.regrouped[read.id] and "inside" or nil
 		if change == "value" or change and (whole_tables or read.is_indexed) then
 			return read.id
 		elseif self.foreign[read.name] and not (place and place.kind) then
@@ -108,7 +116,9 @@ function Planner:changed_input(node, whole_tables)
 	-- As in `require("config").LIMIT`.
 	for keys in expressions.skeleton(self.new.tree, node):gmatch 'require [( ]*"[^"]*" ?%)? %. ([%w_. ]+)' do
 		for key in keys:gmatch "[%w_]+" do
-			foreign = self.foreign[key] and key or foreign
+			if self.foreign[key] then
+				foreign, self.needs[key] = key, true
+			end
 		end
 	end
 	return foreign, true
@@ -139,6 +149,9 @@ function Planner:step(place, action)
 	if place.kind ~= "function" and action ~= "add" then
 		self.changed[place.id] = "value"
 	end
+	if place.kind == "function" and place.parent then
+		self.regrouped[place.parent.id] = true
+	end
 	local outer = place.parent
 	while outer and place.kind ~= "function" do
 		self.changed[outer.id], outer = self.changed[outer.id] or "inside", outer.parent
@@ -147,7 +160,7 @@ function Planner:step(place, action)
 	local is_exported = step.path[1] == "return" or result and step.path[1] == expressions.place_id(result.value)
 	if is_exported and (place.kind ~= "function" or action ~= "change") then
 		for name in pairs(self.modules) do
-			self.provides["module " .. name] = true
+			self.provides[(place.kind == "function" and "functions " or "module ") .. name] = true
 		end
 	end
 	if type(place.key) == "string" then
@@ -313,13 +326,6 @@ function Planner:find_removals()
 	return next(users) and users or nil
 end
 
----@param effect hotfix.Node
----@return boolean
-local function only_reports(effect)
-	local name = expressions.callee(effect) or ""
-	return name == "print" or name == "skynet.error" or name:find "^skynet%.log%." ~= nil or expressions.is_pure(effect)
-end
-
 ---A marked statement runs last, so no new value below it may be computed from a table that it could fill.
 ---@param effect hotfix.Node
 function Planner:check_later_readers(effect)
@@ -343,12 +349,26 @@ end
 function Planner:changed_module(effect)
 	for _, read in ipairs(effect.kind ~= "call" and expressions.reads(self.new.tree, effect) or {}) do
 		local name = read.id == read.variable.key and expressions.full_name(read.variable.value)
-		if name and self.foreign["module " .. name] then
-			self.needs["module " .. name] = true
-			return name
+		for _, prefix in ipairs { "module ", self:mark(effect) == "run" and "functions " or nil } do
+			if name and self.foreign[prefix .. name] then
+				self.needs[prefix .. name] = true
+				return name
+			end
 		end
 	end
 	return nil
+end
+
+---@param effect hotfix.Node
+function Planner:run(effect)
+	local tree = self.new.tree
+	local code = expressions.code(tree, effect)
+	self.steps[#self.steps + 1] = { action = "run", line = tree.lines[effect.first], code = code, id = "", path = {} }
+	self:say(effect.first, "this statement is run")
+	self:check_later_readers(effect)
+	if not (code and load(code)) then
+		self:refuse(effect.first, "this statement cannot be run apart from its file or function")
+	end
 end
 
 ---@param effect hotfix.Node
@@ -358,20 +378,12 @@ function Planner:compare_effect(effect, is_new)
 	if not input then
 		input, is_foreign = self:changed_module(effect), true
 	end
-	local mark, tree = self:mark(effect), self.new.tree
-	local is_harmless = effect.is_in_start and not (is_new and SETS_HANDLER[expressions.callee(effect)])
-	if not (is_new or input) or mark == "skip" or only_reports(effect) and mark ~= "run" then
+	local mark = self:mark(effect)
+	if not (is_new or input) or mark == "skip" or expressions.only_reports(effect) and mark ~= "run" then
 		return
 	elseif mark == "run" and not (is_new and self.is_undo) then
-		local code = expressions.code(tree, effect)
-		self.steps[#self.steps + 1] =
-			{ action = "run", line = tree.lines[effect.first], code = code, id = "", path = {} }
-		self:say(effect.first, "this statement is run")
-		self:check_later_readers(effect)
-		if not (code and load(code)) then
-			self:refuse(effect.first, "this statement cannot be run apart from its file")
-		end
-	elseif self.is_undo or is_harmless or not is_new and (effect.kind == "call" or is_foreign) then
+		self:run(effect)
+	elseif self.is_undo or not is_new and (effect.kind == "call" or is_foreign) then
 		self:say(effect.first, "this statement is not run%s", input and ", and had the old " .. shown(input) or "")
 	elseif is_new then
 		self:refuse(effect.first, "this start-up statement is new or has changed. %s", MARKS)
@@ -385,7 +397,7 @@ function Planner:compare_effects()
 	for _, effect in ipairs(self.old.effects) do
 		local text = expressions.skeleton(self.old.tree, effect)
 		known[text] = (known[text] or 0) + 1
-		was_marked[text] = was_marked[text] or mark_in(self.old.tree, effect) == "run"
+		was_marked[text] = was_marked[text] or expressions.mark(self.old.tree, effect) == "run"
 	end
 	for _, effect in ipairs(self.new.effects) do
 		local text = expressions.skeleton(self.new.tree, effect)
@@ -453,19 +465,27 @@ end
 
 ---@param old hotfix.Outline
 ---@param new hotfix.Outline
----@param options { filename: string, is_undo: boolean, foreign: table, modules: table }
+---@param options { filename: string, is_undo: boolean, foreign: table, modules: table, texts_with: function }
 ---@return hotfix.Plan plan
 ---@return hotfix.Findings findings
 return function(old, new, options)
 	local self = setmetatable({ old = old, new = new, matching = match(old.tree, new.tree) }, Planner)
 	self.filename, self.is_undo, self.foreign = options.filename, options.is_undo, options.foreign
 	self.steps, self.changes, self.changed, self.fresh, self.provides, self.needs = {}, {}, {}, {}, {}, {}
-	self.modules = options.modules
+	self.modules, self.texts_with, self.repeated, self.regrouped = options.modules, options.texts_with, {}, {}
 	self:list_functions()
 	self:check_namesakes()
+	plan_past_calls(self)
+	local for_past_calls = self.steps
+	self.steps = {}
 	local users_of_removed = self:find_removals()
 	for _, place in ipairs(new.definitions) do
 		self:compare(place)
+	end
+	plan_copies(self)
+	-- A removed field may have moved to the top of the file, and a new one may need a new variable.
+	for _, step in ipairs(for_past_calls) do
+		table.insert(self.steps, step.action == "retract" and 1 or #self.steps + 1, step)
 	end
 	self:compare_effects()
 	local token, problem = frameworks.check_snax_order(old, new)

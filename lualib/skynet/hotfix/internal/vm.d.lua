@@ -72,6 +72,9 @@ function vm.closures(versions) end
 ---@return table[] tables that have this entry, also those that are garbage
 function vm.holders(key, value) end
 
+---@return table[] tables all of the state's own, also those that are garbage
+function vm.tables() end
+
 ---@param main function from `load`
 ---@param number integer
 ---@return function closure whose upvalues are new, and nil
