@@ -12,6 +12,7 @@
 --   direct, saves         requests that must wait or fail; saves that run one at a time
 --   result_error          whether the results of a load or a save mean that it failed
 --   inspector             what the console sees
+--   cluster/late_replies  what a move waits for, besides the jobs
 --   durable/              after agent.state: transactions, their commits, and the agent's half of posts and reminders
 -- In a manager (service/agent_managerd.lua)
 --   lifecycle             the state machine of every id, which has no clock or services of its own. Its parts:
@@ -29,6 +30,7 @@
 --   cluster/host          under `placement = "cluster"`: routed requests. Its parts, in cluster/:
 --     gate, parcels              which requests may run here; what moves with an agent
 --     takeover, handover         taking agents from other hosts; giving agents to them
+--     pace, doubt                when the next shards may move; whether other hosts have taken over
 --     moves, roster              what those act through; the agents that come back after a crash
 --     stored_facts               the records that a cluster keeps in the store for itself
 --   log, figures          log lines without floods; metrics

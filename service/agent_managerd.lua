@@ -256,11 +256,7 @@ function operations.undone(incoming)
 end
 
 -- From a durable agent that stops, because another copy has written to the store.
-function operations.stale()
-	if cluster then
-		cluster.on_stale()
-	end
-end
+function operations.stale() end
 
 -- From an agent: an attempt of agent.save has ended.
 function operations.saved(incoming)

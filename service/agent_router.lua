@@ -22,8 +22,6 @@ local NODE = skynet.getenv "cluster_node"
 local LUA, RESPONSE, ERROR = skynet.PTYPE_LUA, skynet.PTYPE_RESPONSE, skynet.PTYPE_ERROR
 -- Stages of the shutdown. The last is after the programs' stages, and before the links write their last messages.
 local FIRST_STAGE, LAST_STAGE = -(1 << 31) + 1, 900000
--- Of the time that the node has for its shutdown, what a drain leaves for saving the agents that stay.
-local SHARE_AFTER_DRAIN = 1 / 3
 -- Ticks.
 local BETWEEN_SYNCS, BETWEEN_POLLS, FOR_LAST_SENDS = 100, 2, 500
 
@@ -177,12 +175,17 @@ local commands = {}
 ---@return string? problem
 ---@return table? additions to its settings
 function commands.prepare(_, name)
-	local store = require("agent_manager.internal.cluster.stored_facts").identify_store()
+	local stored_facts = require "agent_manager.internal.cluster.stored_facts"
+	local store = stored_facts.identify_store()
 	for node, offer in pairs(forwarding_of(name).offers) do
 		if offer.store ~= store and node ~= NODE then
 			return ("cluster node %s hosts %s with another agent_store, and all hosts need the same"):format(node, name)
 		end
 	end
+	-- A new map must be newer than the stored one, even if etcd has lost its data.
+	local stored = Map.newer(Map.EMPTY, stored_facts.read_map(name))
+	routers[name]:adopt(stored)
+	forwardings[name]:schedule()
 	local crypt = require "skynet.crypt"
 	return nil, { store = store, run = crypt.hexencode(crypt.randomkey()), clusterd = clusterd }
 end
@@ -190,9 +193,8 @@ end
 ---@param name string
 ---@param hosting agent_manager.cluster.Hosting
 local function drain_for_shutdown(name, hosting)
-	local reserve = core.shutdown_time_left() * SHARE_AFTER_DRAIN
 	local cause = hosting:drain(function()
-		return core.shutdown_time_left(true) > reserve
+		return (core.shutdown_time_left(true))
 	end)
 	if cause then
 		skynet.error(("agent manager %s stops its agents here, because %s"):format(name, cause))
@@ -223,10 +225,10 @@ function commands.host(manager, settings)
 	hosting:publish()
 end
 
----From a manager that has nothing left to hand over.
-function commands.clean(_, name, version)
+---From a manager that has ended a step, or has nothing left to hand over.
+function commands.report(_, name, ready_at, clean_at)
 	if hostings[name] then
-		hostings[name].offer.clean_at = version
+		hostings[name].offer.ready_at, hostings[name].offer.clean_at = ready_at, clean_at
 		hostings[name]:publish()
 	end
 end

@@ -43,7 +43,7 @@ def cut_from_peers(cluster, victim, _random):
 
 
 def split_brain(cluster, victim, _random):
-    """The victim still reaches the store, and cannot learn that its agents have new owners."""
+    """The victim still reaches the store, but neither etcd nor any other node."""
     return cluster.network.partition([victim.host], etcd_hosts(cluster) + peer_hosts(cluster, victim))
 
 

@@ -74,13 +74,8 @@ class Checker:
         late = [
             f"request {request.name} began after {earlier.name} was answered, but took effect before it"
             for request, earlier in self._out_of_order()
-            if request.command != "look"
         ]
         return [*self.audit.problems(), *late]
-
-    def old_reads(self):
-        """A command that changes nothing does not go to the store, so a copy that is out of date can answer it."""
-        return sum(request.command == "look" for request, _ in self._out_of_order())
 
     def _out_of_order(self):
         """Each answer that shows fewer events than one that its trader gave before the request began."""

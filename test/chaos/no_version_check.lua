@@ -1,5 +1,12 @@
 -- A `preload` that takes the version check out of the store: a commit that conflicts is simply written on top.
--- The chaos test's checker must notice.
+-- Nor does a node without a lease learn from the store that it has been replaced. The chaos test's checker must notice.
+
+local FACTS = "agent_manager.internal.cluster.stored_facts"
+package.preload[FACTS] = function()
+	local stored_facts = dofile(assert(package.searchpath(FACTS, package.path)))
+	function stored_facts.read_map() end
+	return stored_facts
+end
 
 local function without_check(commit)
 	return function(connection, commits)

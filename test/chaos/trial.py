@@ -125,7 +125,7 @@ def run(folder, store_name, *, seed, period, seconds=0, policy="lru", first_faul
     say(
         f"{store_name}, {time.monotonic() - began:.0f} s: {trial.applied.total()} faults {dict(trial.applied)}\n"
         f"{len(history.requests)} requests: {counts['answered']} answered, {counts['posted']} posted, "
-        f"{counts['undone']} undone, {counts['unknown']} unknown; {checker.old_reads()} reads of old state\n"
+        f"{counts['undone']} undone, {counts['unknown']} unknown\n"
         f"{counts['got'] + counts['gift']} posts and {counts['rang']} reminders took effect"
     )
     return [*checker.problems(), *cluster.logged_bugs()]

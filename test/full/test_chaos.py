@@ -35,14 +35,16 @@ class CheckerTest(unittest.TestCase):
 
     REPORT = "1000|1a 1b 1c| withdrew:a withdrew:b sent:c:1 got:c:1"
 
-    def problems(self, report=REPORT, second_began=3, second_outcome="answered"):
+    def problems(self, report=REPORT, second_began=3, second_outcome="answered", more=()):
         first = Request("a", 1, "withdraw", 1, 2, "answered", seen=("1", "withdrew:a"))
         second = Request("b", 1, "withdraw", second_began, second_began + 0.5, second_outcome, seen=("2", "withdrew:b"))
-        return "\n".join(Checker([first, second], report).problems())
+        return "\n".join(Checker([first, second, *more], report).problems())
 
     def test_each_kind_of_problem_is_found(self):
         self.assertEqual(self.problems(), "")
         self.assertIn("took effect before it", self.problems(second_began=0))
+        look = Request("c", 1, "look", 5, 6, "answered", seen=("1", "withdrew:a"))
+        self.assertIn("request c began after b was answered", self.problems(more=[look]))
         self.assertIn("failed, but took effect", self.problems(second_outcome="undone"))
         self.assertIn("which is lost", self.problems(self.REPORT.replace("withdrew:b", "withdrew:x")))
         self.assertIn("there is 999 gold", self.problems(self.REPORT.replace("1000", "999")))

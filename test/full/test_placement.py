@@ -145,6 +145,45 @@ class Moves(placement.TestCase):
         a.begin(RELEASE)
         self.assertEqual((slow(), itself(), behind(), a.daemon.wait()), ("6", "true", "1", 0))
 
+    def test_a_drain_moves_many_agents_a_few_shards_at_a_time(self):
+        (a,) = self.cluster("a")
+        gate = self.gateway()
+        gate.do("players:multi_load_agent(range(1200)) start_traffic(players, 60) seen = {}")
+        gate.do(
+            "skynet.fork(function() while not over do local share = router('shares').players.a "
+            "seen[share and share.shards or 0] = true skynet.sleep(1) end end)"
+        )
+        b = self.node("b")
+        self.wait_for_owners(gate, "a b")
+        self.stop(a)
+        gate.do("await_traffic() stop_traffic()")
+        self.wait_until(b, "tally(1200, function(id) return players:peek(id) end)", "active=1200")
+        gate.do(
+            "over, counts = true, {} for count in pairs(seen) do counts[#counts + 1] = count end table.sort(counts)"
+        )
+        counts = [int(count) for count in gate.run('table.concat(counts, " ")').split()]
+        self.assertTrue(
+            any(0 < count < 512 for count in counts) and any(512 < count < 1024 for count in counts), counts
+        )
+
+    def test_an_agent_moves_although_a_handler_never_ends(self):
+        a, b = self.cluster("a b", 'host("players", "freeze", { stop_timeout = 0.5 })')
+        b.do('x = id_on(players, "a") players:get_or_load_agent(x) players:agent_call(x, "add", 1)')
+        stuck = b.begin('attempt(players, 20, x, "hold", "add", 100)')
+        a.daemon.wait_for_log("holding")
+        self.stop(a)
+        self.assertIn("it is killed, so that it can move", a.daemon.log())
+        self.assertEqual(stuck(), "interrupted nil")
+        self.check(b, 'players:agent_call(x, "gold"), (players:peek(x))', "1 active")
+
+    def test_a_move_waits_for_a_reply_that_was_put_off_but_not_for_ever(self):
+        a, b = self.cluster("a b", 'host("players", "freeze", { drain_timeout = 6 })')
+        soon = b.begin('attempt(players, 20, id_on(players, "a"), "later", 100)')
+        never = b.begin('attempt(players, 20, id_on(players, "a", 2), "later", 100000)')
+        node.wait_for(lambda: a.daemon.log().count("put off") == 2)
+        self.stop(a)
+        self.assertEqual((soon(), never()), ("late", "interrupted nil"))
+
     def test_an_agent_moves_although_it_cannot_save(self):
         (a,) = self.cluster("a")
         a.do(

@@ -2,7 +2,7 @@
 
 import signal
 
-from support import placement
+from support import placement, servers
 
 GOLD = 'tally(60, function(id) return players:agent_call(id, "gold") end)'
 MEMBERS = 'host("keepers", "resident") host("events", "batch") host("players", "freeze")'
@@ -65,6 +65,24 @@ class Faults(placement.TestCase):
         self.assertEqual(seen(), "2=60")
         self.wait_for_owners(b, "a b")
         self.check(b, 'tally(60, function(id) return players:agent_call(id, "add", 1) % 100 end)', "3=60")
+
+    def test_a_node_without_a_lease_learns_of_its_successor_from_the_store(self):
+        (a,) = self.cluster("a")
+        a.do('players:agent_call(1, "add", 1)')
+        self.etcd[0].pause()
+        self.addCleanup(self.etcd[0].resume)
+        self.wait_until(a, 'require("skynet.cluster.internal.members").self().has_lease', "false")
+        self.check(a, 'players:agent_call(1, "gold"), players:agent_call(2, "gold")', "1 0")
+        # A node of another etcd cannot be reached, as in a partition. It must also go on from the stored map.
+        self.etcd = [self.start_server(servers.Etcd())]
+        (b,) = self.cluster("b")
+        self.check(b, 'players:agent_call(1, "add", 1)', "2")
+        self.check(
+            a, 'attempt(players, 0.5, 1, "gold"), attempt(players, 0.5, 3, "add", 1)', "timeout false timeout false"
+        )
+        self.check(b, 'players:agent_call(1, "add", 1), players:agent_call(3, "gold")', "3 0")
+        a.daemon.wait_for_log("has lost its shards")
+        a.kill()
 
     def test_a_killed_manager_gives_up_its_shards(self):
         a, b = self.cluster("a b")

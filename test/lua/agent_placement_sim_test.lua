@@ -1,8 +1,10 @@
 -- Placement across a cluster: the balancing, and routers and gates in the simulator of support/placement_sim/.
+local Doubt = require "agent_manager.internal.cluster.doubt"
 local Gate = require "agent_manager.internal.cluster.gate"
 local Heap = require "agent_manager.internal.heap"
 local Map = require "agent_manager.internal.cluster.map"
 local Node = require "support.placement_sim.node"
+local Pace = require "agent_manager.internal.cluster.pace"
 local Parcels = require "agent_manager.internal.cluster.parcels"
 local Router = require "agent_manager.internal.cluster.router"
 local World = require "support.placement_sim.world"
@@ -19,7 +21,8 @@ local LONG_RUN = tonumber(os.getenv "PLACEMENT_SEEDS")
 local SEEDS, IDS = LONG_RUN or 8, LONG_RUN and 10000000 or 500000
 local MOVES = { "move" }
 local CRASHES = { "move", "crash", "blip" }
-local ALL_FAULTS = { "move", "crash", "blip", "partition", "pause", "cut_off", has_zombies = true }
+local ALL_FAULTS = { "move", "crash", "blip", "partition", "pause", "cut_off", "isolate", has_zombies = true }
+local SPLITS = { "move", "isolate", has_zombies = true }
 
 local function run_seeds(kinds, seeds)
 	local totals = {}
@@ -82,6 +85,61 @@ case("a new map is even, and moves only what it must", function()
 	equal({ Map.parse "damaged", Map.parse "" }, {})
 end)
 
+case("live shards move a step at a time, and those of a lost host at once", function()
+	local function offer(name)
+		return { run = name, ready_at = 0 }
+	end
+	local offers = { a = offer "a", b = offer "b", c = offer "c" }
+	local map = balance(Map.EMPTY, offers)
+	local function step(planner)
+		map = balance(map, offers, { planner = planner, size = 100 })
+		local counts = {}
+		for _, node in ipairs { "a", "b", "c", "d" } do
+			counts[#counts + 1] = map.hosts[node] and #map.hosts[node].shards or "-"
+		end
+		return table.concat(counts, " ")
+	end
+	offers.a.is_leaving = true
+	equal({ step "b", step "a", step "a" }, { "342 341 341 -", "242 391 391 -", "242 391 391 -" })
+	offers.d = offer "d"
+	equal({ step "d", step "b" }, { "242 391 391 0", "242 391 391 0" })
+	offers.a.ready_at = map.version
+	equal({ step "b", step "a" }, { "242 342 341 99", "142 342 341 199" })
+	offers.a = nil
+	equal(step "d", "- 342 341 341")
+end)
+
+case("a step ends when its agents have left, but waits neither for slow ones nor for long for a router", function()
+	local world, left, reports = World.new(), 10, {}
+	local gate = { map = { version = 5 }, handover = {}, host = {} }
+	function gate.handover.count()
+		return left
+	end
+	function gate.host.after(seconds, action)
+		world:after(seconds, action)
+	end
+	function gate.host.report(ready_at, clean_at)
+		reports[#reports + 1] = ("%d %d"):format(ready_at, clean_at)
+	end
+	local pace = Pace.new(gate)
+	local function after(seconds, agents)
+		left, reports = agents, {}
+		world:run(seconds)
+		return table.concat(reports, ", ")
+	end
+	local function begin(version, agents)
+		gate.map.version, left = version, agents
+		pace:on_new_map(version)
+	end
+	begin(5, 10)
+	equal({ after(0.9, 10), after(0.9, 9), after(0.9, 2), after(0.2, 2) }, { "", "", "", "5 0" })
+	begin(6, 12)
+	equal({ after(0.2, 3), after(0.05, 2), after(5, 1), after(0.05, 0) }, { "", "6 0", "", "6 6" })
+	begin(7, 0)
+	pace:on_sync(5)
+	equal({ after(0.9, 0), after(0.2, 0), after(5, 0) }, { "", "7 7", "" })
+end)
+
 case("moves fail no request, keep each sender's order and every login, and never double an agent", function()
 	local counts = run_seeds(MOVES, SEEDS)
 	assert(counts.returned > SEEDS and counts.arrivals > 10 * SEEDS and counts.relayed > 10 * SEEDS)
@@ -141,6 +199,7 @@ case("the simulator notices each safeguard that is taken out", function()
 	fails_without("agent", MOVES, Gate, "must_hold", function()
 		return false
 	end)
+	fails_without("old owner", SPLITS, Doubt, "set", function() end)
 	fails_without("never ran", MOVES, Gate, "leave_notes", function() end)
 	fails_without("agent", MOVES, Parcels, "add", function() end)
 end)
@@ -166,8 +225,10 @@ case("100 nodes share the ids within 15%, and a join moves at most 1.5 times its
 	local offers = {}
 	for number = 1, 99 do
 		start(number)
-		offers[("node%03d"):format(number)] = { run = ("node%03d#%d"):format(number, number), clean_at = 0 }
+		offers[("node%03d"):format(number)] =
+			{ run = ("node%03d#%d"):format(number, number), clean_at = 0, ready_at = 0 }
 	end
+	world.step = 3 -- as with 8,000 agents on each node
 	world.events = Heap.new() -- as if all had started long ago
 	world.etcd.offers, world.etcd.map = offers, balance(Map.EMPTY, offers)
 	world:write_etcd("", nil)
@@ -185,10 +246,12 @@ case("100 nodes share the ids within 15%, and a join moves at most 1.5 times its
 		worst = math.max(worst, math.abs(share / (IDS / 100) - 1))
 	end
 	writes, swaps = world.etcd.writes - writes, world.etcd.swaps - swaps
-	local report =
-		"worst share %.1f%% from even; the join moved %.2f shares, with %d writes, %d swaps and a map of %d bytes"
-	skynet.error(report:format(worst * 100, moved / (IDS / 100), writes, swaps, #map.text))
-	assert(worst <= 0.15 and moved > 0 and moved <= 1.5 * IDS / 100 and writes <= 15 and swaps <= 3)
+	local steps = map.version - before.version
+	local report = "worst share %.1f%% from even; the join moved %.2f shares in %d steps, "
+		.. "with %d writes, %d swaps and a map of %d bytes"
+	skynet.error(report:format(worst * 100, moved / (IDS / 100), steps, writes, swaps, #map.text))
+	assert(worst <= 0.15 and moved > 0 and moved <= 1.5 * IDS / 100)
+	assert(steps <= 5 and writes <= 14 + steps and swaps <= 2 + steps)
 end)
 
 testing.run()

@@ -257,7 +257,7 @@ function host.stop(agent, stop)
 		else
 			lifecycle:stop_failed(agent, detail, traceback)
 		end
-	end, drain_limit)
+	end, drain_limit, stop.reason == "move" and settings.drain_timeout / 2 or nil)
 end
 
 function host.abandon(agent)

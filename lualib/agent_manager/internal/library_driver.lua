@@ -105,7 +105,7 @@ function driver.save(agent, reason, done)
 	order(agent, unless_dead(on_answer), "save", reason)
 end
 
-function driver.stop(agent, stop, done, drain_limit)
+function driver.stop(agent, stop, done, drain_limit, for_replies)
 	local address = assert(agent.address)
 	order(agent, function(status, outcome, ...)
 		if status == "answered" then
@@ -115,7 +115,7 @@ function driver.stop(agent, stop, done, drain_limit)
 		elseif status == "raised" then
 			done("failed", outcome)
 		end
-	end, "stop", stop.reason, stop.unless_used_after, stop.direct_only, drain_limit)
+	end, "stop", stop.reason, stop.unless_used_after, stop.direct_only, drain_limit, for_replies)
 end
 
 function driver.abandon(agent)

@@ -57,11 +57,16 @@ local function drain()
 end
 
 ---@param reason string
+---@param for_replies? number seconds to wait for the replies that commands have put off
 ---@return "saved"|"failed" outcome
 ---@return string? cause nil if the drain was abandoned
 ---@return string? traceback
-local function drain_and_save(reason)
+local function drain_and_save(reason, for_replies)
 	drain()
+	if for_replies and not is_busy() then
+		require "agent_manager.internal.cluster.late_replies"(for_replies)
+		drain()
+	end
 	if jobs.phase ~= "serving" then
 		return "saved" -- its manager died before it had loaded, so there is nothing to save
 	end
@@ -88,7 +93,8 @@ local orders = {}
 ---@param unless_used_after? number
 ---@param direct_only? boolean
 ---@param save_after? number seconds. A job that never ends must not cost the changes that others have acknowledged
-function orders.stop(reason, unless_used_after, direct_only, save_after)
+---@param for_replies? number
+function orders.stop(reason, unless_used_after, direct_only, save_after, for_replies)
 	local finished_at = direct_only and jobs.direct_at or not direct_only and jobs.requests.finished_at or 0
 	local used = (jobs.requests.running > 0 and skynet.hpc() or finished_at) / 1e9
 	if jobs.phase == "saved" then
@@ -108,7 +114,7 @@ function orders.stop(reason, unless_used_after, direct_only, save_after)
 				require("agent_manager.internal.saves").run(reason)
 			end
 		end)
-	local outcome, cause, traceback = drain_and_save(reason)
+	local outcome, cause, traceback = drain_and_save(reason, for_replies)
 	skynet.cancel(early_save)
 	answer_stop(true, outcome, cause, traceback)
 	answer_stop = nil

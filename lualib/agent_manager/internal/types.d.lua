@@ -62,7 +62,7 @@
 ---@field broadcast fun(agent: agent_manager.Record, request: agent_manager.Request)
 ---@field notify fun(agent: agent_manager.Record, hook?: string, done: agent_manager.OnNotified, login?: table)
 ---@field save fun(agent: agent_manager.Record, reason: string, done: fun(cause?: string, traceback?: string))
----@field stop fun(agent: agent_manager.Record, stop: agent_manager.Stop, done: agent_manager.StopDone, limit?: number)
+---@field stop fun(agent: agent_manager.Record, stop: agent_manager.Stop, done: agent_manager.StopDone, ...: number?)
 ---@field abandon fun(agent: agent_manager.Record)
 ---@field ask_if_busy fun(agent: agent_manager.Record, done: fun(is_busy: boolean)) this `done` is always called
 

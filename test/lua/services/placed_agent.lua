@@ -62,6 +62,15 @@ function commands.hold(command, ...)
 	return commands[command](...)
 end
 
+-- Answers after a time, or never.
+function commands.later(ticks)
+	local respond = skynet.response()
+	skynet.error("put off", id)
+	skynet.timeout(ticks, function()
+		respond(true, "late")
+	end)
+end
+
 agent.start {
 	commands = commands,
 	on_load = function(given)

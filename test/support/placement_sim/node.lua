@@ -1,6 +1,7 @@
--- One node of the placement simulator. Its router, gate, takeovers, parcels and balancing are the real modules. The
--- rest models agents, and forwarding.lua, hosting.lua, host.lua and moves.lua in agent_manager/internal/cluster/.
+-- One node of the placement simulator. Its router, its gate with all its parts, and its balancing are the real modules.
+-- The rest models agents, and forwarding.lua, hosting.lua, host.lua and moves.lua in agent_manager/internal/cluster/.
 local Gate = require "agent_manager.internal.cluster.gate"
+local Map = require "agent_manager.internal.cluster.map"
 local Router = require "agent_manager.internal.cluster.router"
 local balance = require "agent_manager.internal.cluster.balance"
 local shards = require "agent_manager.internal.cluster.shards"
@@ -31,10 +32,6 @@ function Node:advance()
 		self:after(due - self.world.now + 1e-6, function()
 			self.due = math.huge
 		end)
-	end
-	local me = self.offer and self.gate.map.hosts[self.name]
-	if me and me.gave_at > self.offer.clean_at and self.gate.handover:is_done() then
-		self:publish { clean_at = self.gate.map.version }
 	end
 end
 
@@ -75,7 +72,6 @@ function Node:run_item(key, agent, item)
 	elseif agent.version ~= world.versions[key] then
 		world:count "stale"
 		agent.version, agent.token = nil, nil
-		self.gate:fence(self.is_cut_off == true)
 		return item.answer and item.answer "stale"
 	end
 	agent.token = item.token or agent.token
@@ -107,7 +103,12 @@ function Node:new_gate()
 		end
 	end
 	function host.run(request)
-		local job = request.job
+		local job, newest = request.job, world.owners_at_work[request.shard]
+		if newest and newest.node ~= self and newest.version > request.version and newest.since < job.since then
+			world:count "served by an old owner"
+		elseif request.shard and not (newest and newest.version >= request.version) then
+			world.owners_at_work[request.shard] = { version = request.version, since = world.now, node = self }
+		end
 		if request.shards then
 			local is_wanted = shards.set(request.shards)
 			for _, key in ipairs(request.keys or host.keys()) do
@@ -147,6 +148,23 @@ function Node:new_gate()
 			end)
 		end, function(_, result, text)
 			done(result, text)
+		end)
+	end
+	function host.report(ready_at, clean_at)
+		self:publish { ready_at = ready_at, clean_at = clean_at }
+	end
+	function host.store_map(text, done)
+		self:after(world.delay(), function()
+			world.stored_map = Map.newer(world.stored_map, text)
+			self:after(world.delay(), done)
+		end)
+	end
+	function host.read_map(done)
+		self:after(world.delay(), function()
+			local text = world.stored_map.text
+			self:after(world.delay(), function()
+				done(text)
+			end)
 		end)
 	end
 	function host.read_members(_, done)
@@ -221,7 +239,7 @@ function Node:new_router()
 	function host.sync(peer, text, done)
 		world:count "syncs"
 		world:call(self, peer.node, function(other, answer)
-			other.gate:learn(text)
+			other.gate:sync(text)
 			answer(other.gate.is_serving and other.run == peer.run, other.gate.map.text)
 		end, function(_, is_serving, newer)
 			done(is_serving, newer)
@@ -245,7 +263,7 @@ end
 function Node:submit(job)
 	self.jobs = self.jobs + 1
 	job.sender, job.order, job.left = self, self.jobs, job.key and 1 or shards.COUNT
-	job.shard = job.key and shards.of(job.key)
+	job.shard, job.since = job.key and shards.of(job.key), self.world.now
 	local all = {}
 	for shard = 1, job.key and 0 or shards.COUNT do
 		all[shard] = shard
@@ -266,7 +284,8 @@ end
 -- etcd
 
 function Node:publish(changes)
-	local offer = { run = self.run, clean_at = self.offer.clean_at, is_leaving = self.offer.is_leaving }
+	local offer = { run = self.run, is_leaving = self.offer.is_leaving }
+	offer.clean_at, offer.ready_at = self.offer.clean_at, self.offer.ready_at
 	for key, value in pairs(changes) do
 		offer[key] = value or nil
 	end
@@ -280,8 +299,11 @@ end
 
 function Node:plan()
 	local mine = self.offers[self.name]
-	local map = mine and mine.run == self.run and balance(self.router.map, self.offers)
-	return map and map.version > self.stored.version and map
+	if not (mine and mine.run == self.run) then
+		return nil
+	end
+	local map, givers = balance(self.router.map, self.offers, { planner = self.name, size = self.world.step })
+	return map.version > self.stored.version and map, givers
 end
 
 function Node:keep_planning()
@@ -291,7 +313,7 @@ function Node:keep_planning()
 		self.world:in_order(self.writes, function()
 			return self.is_cut_off or self.world:swap_map(expected, map)
 		end)
-		self:after(0.2, function()
+		self:after(0.1, function()
 			self:keep_planning()
 		end)
 	end
@@ -310,9 +332,13 @@ function Node:on_etcd(offers, map)
 		self.gate.clean_at[offer.run], turn = offer.clean_at, turn + (name < self.name and 0.1 or 0)
 	end
 	self.gate:learn(self.router.map.text)
-	self.gate:fence(false)
-	if not self.is_planning and self:plan() then
+	self.gate.doubt:set(self.is_cut_off == true or self.is_waking == true)
+	local next_map, givers = self:plan()
+	if next_map and not self.is_planning then
 		self.is_planning = true
+		for place, name in ipairs(givers) do
+			turn = name == self.name and (place - 1) * 0.1 or turn
+		end
 		self:after(turn, function()
 			self:keep_planning()
 		end)
@@ -332,7 +358,7 @@ end
 
 function Node:is_drained()
 	local me = self.gate.map.hosts[self.name]
-	return self.offer.is_leaving and not (me and me.shards[1]) and self.gate.handover:is_done()
+	return self.offer.is_leaving and not (me and me.shards[1]) and self.gate.handover:count() == 0
 end
 
 function Node:is_quiet()
@@ -351,11 +377,14 @@ function Node:pause(seconds)
 	self.world:expire_lease(self)
 	self.world:after(seconds, function()
 		local backlog = self.backlog or {}
-		self.backlog = nil
+		self.backlog, self.is_waking = nil, true
+		self.gate.doubt:set(true)
 		self.gate:suspend(true)
 		self.router:suspend(true)
 		self:rejoin()
 		self:after(1, function()
+			self.is_waking = nil
+			self.gate.doubt:set(self.is_cut_off == true)
 			self.gate:suspend(false)
 			self.router:suspend(false)
 		end)
@@ -368,6 +397,9 @@ end
 function Node:cut_off(seconds)
 	self.is_cut_off = true
 	self.world:expire_lease(self)
+	self:after(self.world.LEASE - 0.01, function()
+		self.gate.doubt:set(self.is_cut_off == true or self.is_waking == true)
+	end)
 	for second = 2, seconds do
 		self:after(second, function()
 			self.router:sync_all()
@@ -384,7 +416,8 @@ function Node.start(world, name, is_host)
 	local self = { world = world, name = name, run = name .. "#" .. world.runs, due = math.huge, jobs = 0 }
 	self.agents, self.in_flight, self.offers, self.watch, self.writes = {}, {}, {}, {}, {}
 	setmetatable(self, Node)
-	self.gate, self.router, self.offer = self:new_gate(), self:new_router(), is_host and { clean_at = 0 } or nil
+	self.gate, self.router, self.offer =
+		self:new_gate(), self:new_router(), is_host and { clean_at = 0, ready_at = 0 } or nil
 	world.nodes[name] = self
 	self:rejoin()
 	return self

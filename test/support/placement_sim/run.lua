@@ -1,6 +1,7 @@
 -- One run of the placement simulator: requests from every node, while hosts come and go. It raises if a check fails.
 local Node = require "support.placement_sim.node"
 local World = require "support.placement_sim.world"
+local balance = require "agent_manager.internal.cluster.balance"
 local shards = require "agent_manager.internal.cluster.shards"
 
 local NAMES = { "a", "b", "c", "d", "e" }
@@ -81,6 +82,22 @@ function events.cut_off(world)
 	return is_calm(node) and node:cut_off(math.random(1, 6))
 end
 
+-- It reaches only the store.
+function events.isolate(world)
+	local node, seconds = world.nodes[pick(NAMES)], math.random(2, 8)
+	if is_calm(node) then
+		node:cut_off(seconds)
+		for name in pairs(world.nodes) do
+			for _, key in ipairs(name ~= node.name and { name .. " " .. node.name, node.name .. " " .. name } or {}) do
+				world.partitions[key] = true
+				world:after(seconds, function()
+					world.partitions[key] = nil
+				end)
+			end
+		end
+	end
+end
+
 local function request(world, jobs)
 	local node = world.nodes[math.random(3) == 1 and "gate" or pick(NAMES)]
 	if node and not node.is_stopping then
@@ -121,6 +138,7 @@ local function check(world, jobs, kinds)
 		end
 	end
 	assert(kinds.has_zombies or not (world.counts.doubled or world.counts.stale), "an agent was on two nodes")
+	assert(not world.counts["served by an old owner"], "an old owner ran a request that came after the takeover")
 	for key = 1, has_faults and 0 or LOGGED_IN do
 		local agent = world.nodes[world.etcd.map.owners[shards.of(key)]].agents[key]
 		assert(agent and agent.token == key, ("agent %d has lost its login"):format(key))
@@ -129,11 +147,13 @@ local function check(world, jobs, kinds)
 		local gate = node.gate
 		assert(not (gate.takeover or gate.parcels:keys()[1]) and gate.waiting == 0, "a move has not ended")
 	end
+	assert(balance(world.etcd.map, world.etcd.offers) == world.etcd.map, "the shares are not even")
 end
 
 -- `kinds` lists the events, the first of which is "move". With `has_zombies`, a node may outlive its ownership.
 return function(kinds)
 	local world, jobs = World.new(), {}
+	world.step = pick { 40, 150, 1024 }
 	Node.start(world, "a", true)
 	local gate = Node.start(world, "gate")
 	for key = 1, LOGGED_IN do

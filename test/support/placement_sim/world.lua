@@ -4,13 +4,14 @@ local Map = require "agent_manager.internal.cluster.map"
 
 local LEASE = 2
 
-local World = {}
+local World = { LEASE = LEASE }
 World.__index = World
 
 function World.new()
 	local self = { now = 0, events = Heap.new(), nodes = {}, links = {}, partitions = {}, runs = 0 }
 	self.etcd = { offers = {}, map = Map.EMPTY, writes = 0, swaps = 0 }
 	self.versions, self.histories, self.counts = {}, {}, {}
+	self.stored_map, self.owners_at_work, self.step = Map.EMPTY, {}, 1024
 	return setmetatable(self, World)
 end
 

@@ -3,12 +3,15 @@
 --
 -- A request is returned unless it was routed by the very map that the host has. It is held while an earlier owner may
 -- still have requests for that agent to run: during the survey of a takeover, and then while its id is expected
--- (takeover.lua). A request that has been accepted always runs here, even if its shard moves meanwhile.
+-- (takeover.lua). It is also held while a later owner may exist (doubt.lua). A request that has been accepted always
+-- runs here, even if its shard moves meanwhile.
 --
 -- A request for many agents, such as a broadcast, does not wait for the expected ones. Each of them gets a note of it:
 -- in its parcel, or behind the requests that wait for it. A new map returns those requests, and so also those notes.
+local Doubt = require "agent_manager.internal.cluster.doubt"
 local Handover = require "agent_manager.internal.cluster.handover"
 local Map = require "agent_manager.internal.cluster.map"
+local Pace = require "agent_manager.internal.cluster.pace"
 local Parcels = require "agent_manager.internal.cluster.parcels"
 local Takeover = require "agent_manager.internal.cluster.takeover"
 local shards = require "agent_manager.internal.cluster.shards"
@@ -20,6 +23,7 @@ local shards = require "agent_manager.internal.cluster.shards"
 ---@field key? agent_manager.Key if it needs that agent
 ---@field shards? integer[] in place of `shard`
 ---@field keys? agent_manager.Key[] with `shards`; nil for every agent
+---@field reading? integer of the stored map, which must have finished before it runs
 ---@field note? table what an expected agent is to get in its place
 ---@field behind? table<agent_manager.Key, true> the agents for which its note waits behind other requests
 
@@ -33,6 +37,9 @@ local shards = require "agent_manager.internal.cluster.shards"
 ---@field keys fun(): agent_manager.Key[] the ids that have an agent or a waiting request here
 ---@field stop agent_manager.cluster.Stop
 ---@field ask fun(node: string, done: fun(result: any, text?: string), question: "list"|"give", ...)
+---@field store_map fun(text: string, done: fun()) unless the store has a newer one
+---@field read_map fun(done: fun(text?: string))
+---@field report fun(ready_at: integer, clean_at: integer) for its offer
 ---@field read_members fun(list: integer[], done: fun(keys: agent_manager.Key[]))
 ---@field find_member fun(key: agent_manager.Key, done: fun(member?: agent_manager.Id))
 ---@field arrive fun(key: agent_manager.Key, login?: table, member?: agent_manager.Id, done: fun())
@@ -45,6 +52,10 @@ local shards = require "agent_manager.internal.cluster.shards"
 ---@field host agent_manager.cluster.GateHost
 ---@field parcels agent_manager.cluster.Parcels
 ---@field handover agent_manager.cluster.Handover
+---@field pace agent_manager.cluster.Pace
+---@field doubt agent_manager.cluster.Doubt
+---@field silences table<string, agent_manager.cluster.Silence> by run
+---@field loading integer agents that have arrived, and do not serve yet
 ---@field clean_at table<string, integer> by run, from the hosts' offers
 ---@field takeover? agent_manager.cluster.Takeover
 ---@field is_serving boolean it is a host in its map
@@ -53,12 +64,11 @@ local shards = require "agent_manager.internal.cluster.shards"
 ---@field private run string
 ---@field private joined_at? integer
 ---@field private owned table<integer, true>
----@field private held agent_manager.cluster.Gated[] wait for the survey, or for the end of a suspension
+---@field private held agent_manager.cluster.Gated[] wait for the survey, a reading, or the end of a suspension
 ---@field private blocked table<integer, true> their shards
 ---@field private queues table<agent_manager.Key, agent_manager.cluster.Gated[]> what waits for an expected agent
 ---@field private fetches table<function, string> ends each "give" that this host has asked for; the run that was asked
 ---@field private is_suspended boolean
----@field private is_fenced boolean
 local Gate = {}
 Gate.__index = Gate
 
@@ -73,6 +83,8 @@ function Gate.new(host, node, run)
 		run = run,
 		map = Map.EMPTY,
 		parcels = Parcels.new(host.stop),
+		silences = {},
+		loading = 0,
 		clean_at = {},
 		is_serving = false,
 		waiting = 0,
@@ -82,9 +94,8 @@ function Gate.new(host, node, run)
 		queues = {},
 		fetches = {},
 		is_suspended = false,
-		is_fenced = false,
 	}, Gate)
-	self.handover = Handover.new(self)
+	self.handover, self.pace, self.doubt = Handover.new(self), Pace.new(self), Doubt.new(self)
 	return self
 end
 
@@ -121,7 +132,7 @@ end
 
 ---@return boolean is_open whether every request that was routed by the present map would run at once
 function Gate:is_open()
-	return self.is_serving and not (self.takeover or self.is_suspended)
+	return self.is_serving and not (self.takeover or self.is_suspended or self.doubt.is_active)
 end
 
 -- Requests
@@ -167,7 +178,8 @@ function Gate:request(request)
 	elseif self:is_open() then
 		return self:accept(request)
 	end
-	local list, must_hold = request.shards or { request.shard }, false
+	request.reading = request.reading or self.doubt:need_reading()
+	local list, must_hold = request.shards or { request.shard }, request.reading > self.doubt.finished
 	for _, shard in ipairs(list) do
 		must_hold = must_hold or self:must_hold(shard)
 	end
@@ -187,7 +199,6 @@ function Gate:request(request)
 end
 
 ---Judges each held request again.
----@private
 function Gate:release()
 	local held = self.held
 	self.held, self.blocked, self.waiting = {}, {}, self.waiting - #held
@@ -292,15 +303,14 @@ end
 ---From the takeover.
 ---@param key agent_manager.Key
 ---@param member? agent_manager.Id its entry in the roster
----@param done fun()
-function Gate:on_arrival(key, member, done)
+function Gate:on_arrival(key, member)
 	local contents, queue = self.parcels:remove(key), self.queues[key] or {}
-	local is_delivered, is_loaded = false, false
-	self.queues[key] = nil
+	local is_delivered = false
+	self.queues[key], self.loading = nil, self.loading + 1
 	self.host.arrive(key, contents.login, member, function()
-		is_loaded = true
-		if is_delivered then
-			done()
+		self.loading = self.loading - 1
+		if is_delivered and self.takeover and not self.takeover.is_surveying then
+			self.takeover:fill_window()
 		end
 	end)
 	for _, left in ipairs(contents.notes or {}) do
@@ -320,9 +330,6 @@ function Gate:on_arrival(key, member, done)
 	end
 	is_delivered = true
 	self:end_takeover_if_done()
-	if is_loaded then
-		done()
-	end
 end
 
 -- Maps
@@ -369,7 +376,7 @@ end
 ---@private
 function Gate:apply_map()
 	local listed, earlier = self.map.hosts[self.node], self.takeover
-	local me = listed and listed.run == self.run and not self.is_fenced and listed or nil
+	local me = listed and listed.run == self.run and listed or nil
 	local was_dropped = self.joined_at ~= nil and self.joined_at ~= (me and me.joined_at)
 	local owned, kept, gained = shards.set(me and me.shards or {}), {}, {}
 	for shard in pairs(owned) do
@@ -393,6 +400,7 @@ function Gate:apply_map()
 		end
 	end
 	self:begin_takeover(gained)
+	self.pace:on_new_map(me and me.gave_at or 0)
 end
 
 ---@param text? string a map, which is ignored unless it is newer
@@ -404,12 +412,13 @@ function Gate:learn(text)
 	end
 end
 
----A fenced host serves nothing, whatever its map says.
----@param is_fenced boolean
-function Gate:fence(is_fenced)
-	if is_fenced ~= self.is_fenced then
-		self.is_fenced = is_fenced
-		self:apply_map()
+---Answers a router's sync.
+---@param text string the router's map
+function Gate:sync(text)
+	local theirs = text == self.map.text and self.map or Map.parse(text) or Map.EMPTY
+	self:learn(text)
+	if theirs.version > 0 then
+		self.pace:on_sync(theirs.version)
 	end
 end
 

@@ -13,7 +13,6 @@ local UNCLAIMED = 30
 ---@field private parcels agent_manager.cluster.Parcels
 ---@field private answers table<agent_manager.Key, function> of each `give` that waits
 ---@field private claims integer grows whenever a taker asks for an agent
----@field private witness? agent_manager.Key one that has yet to be handed over, so that few calls need a search
 local Handover = {}
 Handover.__index = Handover
 
@@ -30,23 +29,6 @@ function Handover:count()
 		count = count + (self.gate:owns(key) and 0 or 1)
 	end
 	return count
-end
-
----@return boolean is_done whether that count is 0
-function Handover:is_done()
-	local witness, parcels = self.witness, self.parcels
-	if witness and (parcels.by_key[witness] or parcels.pins[witness]) and not self.gate:owns(witness) then
-		return false
-	end
-	for _, keys in ipairs { parcels.by_key, parcels.pins } do
-		for key in pairs(keys) do
-			if not self.gate:owns(key) then
-				self.witness = key
-				return false
-			end
-		end
-	end
-	return true
 end
 
 ---Answers a taker's survey.

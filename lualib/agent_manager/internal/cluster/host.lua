@@ -35,7 +35,7 @@ local run, router
 local check_pause
 ---@type table<integer, skynet.Handle> the links of other nodes' routers that take this host for serving
 local watchers = {}
-local has_lease, is_expiring, clean_at = true, false, 0
+local has_lease, is_paused, is_expiring = true, false, false
 ---@type integer|false the version of the map for which the fast path is open
 local fast_version = false
 
@@ -191,6 +191,13 @@ function routed.stored_reminder(request)
 	node_host.dispatcher:has_reminder(tostring(assert(request.keys)[1]), skynet.unpack(request.rest))
 end
 
+---@param request agent_manager.cluster.Gated is held
+---@return string
+local function describe_wait(request)
+	return request.reading > gate.doubt.finished and "the store, as its node has no lease"
+		or "its move from another node"
+end
+
 function routed.withdraw(request)
 	local key, try_name = ids.key(request.subject), skynet.unpack(request.rest)
 	local waiting = gate:take_out(function(other)
@@ -200,7 +207,7 @@ function routed.withdraw(request)
 		return accept(request)
 	end
 	refuse(waiting, "timeout", "withdrawn")
-	reply(request, "its move from another node")
+	reply(request, describe_wait(waiting))
 end
 
 ---A host that is shutting down sends other nodes' requests back, so that they wait for the next owner.
@@ -219,7 +226,7 @@ local function expire()
 		return request.since <= oldest
 	end)
 	for _, request in ipairs(late) do
-		refuse(request, "timeout", ("timeout after %g s waiting for its move from another node"):format(wait_timeout))
+		refuse(request, "timeout", ("timeout after %g s waiting for %s"):format(wait_timeout, describe_wait(request)))
 	end
 	is_expiring = false
 end
@@ -271,7 +278,7 @@ local function other_map(text)
 end
 
 function questions.sync(incoming, text, expected_run)
-	gate:learn(text)
+	gate:sync(text)
 	local is_serving = gate.is_serving and expected_run == run and not (lifecycle.closing and incoming.source ~= router)
 	note_watcher(incoming.source, is_serving)
 	reply(incoming, is_serving, other_map(text))
@@ -294,9 +301,7 @@ end
 function questions.view(_, text, clean, is_leased)
 	gate.clean_at, has_lease = clean, is_leased
 	gate:learn(text)
-	if has_lease then
-		gate:fence(false)
-	end
+	gate.doubt:set(is_paused or not has_lease)
 end
 
 -- A node may have died before it told of a post that it had stored. The store may even get its commit later.
@@ -315,7 +320,12 @@ function questions.arrived(_, process)
 end
 
 function questions.progress(incoming)
-	reply(incoming, gate.handover:count(), next(watchers) ~= nil)
+	reply(incoming, {
+		agents = lifecycle.counts.live,
+		leaving = gate.handover:count(),
+		is_stopping = moves.stopping > 0,
+		is_watched = next(watchers) ~= nil,
+	})
 end
 
 -- The manager's messages
@@ -365,13 +375,6 @@ function host.intercept(incoming, payload, size)
 	return true
 end
 
----An agent has found that another copy has written to the store. Without a lease, that copy is the rightful one.
-function host.on_stale()
-	if not has_lease then
-		gate:fence(true)
-	end
-end
-
 function host.on_close()
 	local foreign = gate:take_out(function(request)
 		return request.source ~= router
@@ -392,11 +395,6 @@ function host.advance()
 	if gate.waiting > 0 and not is_expiring then
 		is_expiring = true
 		skynet.timeout(BETWEEN_EXPIRIES, expire)
-	end
-	local me = gate.map.hosts[NODE]
-	if me and me.gave_at > clean_at and gate.handover:is_done() then
-		clean_at = gate.map.version
-		skynet.send(router, "lua", false, "clean", lifecycle.settings.name, clean_at)
 	end
 end
 
@@ -419,18 +417,29 @@ function host.open(given, given_accept, given_set_fast_path)
 	function gate_host.on_gain()
 		node_host.dispatcher:search_again()
 	end
+	function gate_host.report(ready_at, clean_at)
+		skynet.send(router, "lua", false, "report", settings.name, ready_at, clean_at)
+	end
 	gate = Gate.new(gate_host --[[@as agent_manager.cluster.GateHost]], NODE, run)
 	check_pause = watch_for_pause(function(is_in_doubt)
-		gate:suspend(is_in_doubt)
+		is_paused = is_in_doubt
+		gate.doubt:set(is_paused or not has_lease)
+		gate:suspend(is_paused)
 	end)
 	function manager.posts.is_local(id)
 		check_pause(node_host.now())
 		return gate:serves(ids.key(id))
 	end
-	if moves.roster then
-		function node_host.enrol(agent, done)
-			moves.roster:set(agent.id, true, done)
-		end
+	-- A load may have taken the agent back from a new owner, whose copy would then miss the commands that ran here.
+	function node_host.enrol(agent, done)
+		check_pause(node_host.now())
+		gate.doubt:confirm(function()
+			if moves.roster then
+				moves.roster:set(agent.id, true, done)
+			else
+				done()
+			end
+		end)
 	end
 	skynet.send(router, "lua", false, "host", settings)
 end

@@ -1,4 +1,4 @@
--- What a gate acts through on a real node when agents move: the lifecycle, the logins' owners, the roster, and the
+-- What a gate acts through on a real node when agents move: the lifecycle, the logins' owners, the store, and the
 -- other hosts. There is one in the service of each manager that has `placement = "cluster"`.
 local Fifo = require "agent_manager.internal.fifo"
 local Roster = require "agent_manager.internal.cluster.roster"
@@ -7,6 +7,7 @@ local links = require "skynet.cluster.internal.links"
 local requests = require "agent_manager.internal.requests"
 local shards = require "agent_manager.internal.cluster.shards"
 local skynet = require "skynet"
+local stored_facts = require "agent_manager.internal.cluster.stored_facts"
 local wire = require "agent_manager.internal.cluster.wire"
 
 -- Any session but 0 makes the lifecycle treat a request as a call, which fails when its agent's load does.
@@ -21,12 +22,15 @@ local dispatcher
 local sender_to
 -- The lifecycle must not be entered from its own callbacks. What they lead to waits here.
 local postponed = Fifo.new()
+local one_at_a_time = require "skynet.queue"()
 
 local moves = {
 	---@type agent_manager.cluster.Roster? under the policies that have members
 	roster = nil,
 	---@type table<string, true> the processes of nodes that have left, as they appear in an owner's name
 	departed = {},
+	---The agents that are stopping for a move, and still have time.
+	stopping = 0,
 }
 
 ---@param action function
@@ -67,6 +71,29 @@ end
 function moves.passed_over(giver)
 	local line = "agent manager %s takes over from %s without its answer, so the logins there are lost"
 	log:write("hosts passed over", line:format(lifecycle.settings.name, giver))
+end
+
+---The store fails a call only for what no wait would mend, such as a damaged record.
+---@param done fun(result: any)
+---@param action fun(name: string, text?: string): any
+---@param text? string
+local function use_stored_map(done, action, text)
+	skynet.timeout(0, function()
+		local name = lifecycle.settings.name
+		local ok, result = pcall(one_at_a_time, action, name, text)
+		if not ok then
+			log:write("failed maps", ("%s cannot use its map in the store: %s"):format(name, result))
+		end
+		done(ok and result or nil)
+	end)
+end
+
+function moves.read_map(done)
+	use_stored_map(done, stored_facts.read_map)
+end
+
+function moves.store_map(text, done)
+	use_stored_map(done, stored_facts.store_map, text)
 end
 
 -- Leaving
@@ -123,8 +150,27 @@ local function stop(key, failed_saves, done)
 	lifecycle:request(request)
 end
 
+-- Nor can an agent stay whose handler or hook never ends. Its running transaction is lost, and its caller is told so.
 function moves.stop(key, done)
-	stop(key, 0, done)
+	local seconds, is_late = lifecycle.settings.stop_timeout, false
+	local saved_login, timer
+	local function on_timeout()
+		local agent = lifecycle:find(key)
+		moves.stopping, is_late = moves.stopping - (is_late and 0 or 1), true
+		timer = skynet.timeout(seconds * 100, on_timeout)
+		if agent and agent.address then
+			local text = "it has not stopped within %g s (stop_timeout); it is killed, so that it can move"
+			lifecycle.host.log(agent, "forced moves", text:format(seconds))
+			saved_login = saved_login or login_of(key)
+			lifecycle.host.kill(agent)
+		end
+	end
+	moves.stopping, timer = moves.stopping + 1, skynet.timeout(seconds * 100, on_timeout)
+	stop(key, 0, function(login)
+		moves.stopping = moves.stopping - (is_late and 0 or 1)
+		skynet.cancel(timer)
+		done(login or saved_login)
+	end)
 end
 
 function moves.on_dropped()

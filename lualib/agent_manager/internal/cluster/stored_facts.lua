@@ -1,9 +1,11 @@
 -- Records that a cluster keeps in the agent store for itself. They have the manager name "", which no manager can have,
 -- and ids with a space, which no node's name has. All functions block, through any outage of the store.
+local Map = require "agent_manager.internal.cluster.map"
 local crypt = require "skynet.crypt"
 local skynet = require "skynet"
 
 local STORE, MANAGER = ".agent_store", ""
+local MAP = skynet.packstring "map"
 local WRITER_MASK = (1 << 53) - 1
 
 local stored_facts = {}
@@ -47,6 +49,22 @@ function stored_facts.identify_store()
 		return { [key] = not fields[key] and identity or nil }
 	end)
 	return (skynet.unpack(identity))
+end
+
+---@param name string of a manager
+---@return string? text of the newest map under which a host has gained shards
+function stored_facts.read_map(name)
+	local packed = stored_facts.read(name .. " map")[MAP]
+	return packed and skynet.unpack(packed)
+end
+
+---@param name string
+---@param text string is ignored unless it is newer
+function stored_facts.store_map(name, text)
+	stored_facts.update(name .. " map", function(fields)
+		local stored = Map.newer(Map.EMPTY, fields[MAP] and skynet.unpack(fields[MAP]))
+		return { [MAP] = Map.newer(stored, text) ~= stored and skynet.packstring(text) or nil }
+	end)
 end
 
 return stored_facts

@@ -1,16 +1,19 @@
 -- Brings a host the agents of the shards that it has gained. It has no clock or services of its own.
 --
 -- First comes the survey: the host asks each *giver*, a host that may still have agents to hand over, which ids of
--- those shards it has. These ids are *expected*, and all other ids can be served at once. Then the host takes the
--- expected ids, a few at a time, and at once if a request waits for one. To take an id is to wait until the giver's
--- agent has stopped, and to get its parcel. So a slow agent delays only its own requests.
+-- those shards it has. It also stores its map, for doubt.lua. The listed ids are *expected*, and all other ids can be
+-- served at once. Then the host takes the expected ids, a few at a time, and at once if a request waits for one.
+-- To take an id is to wait until the giver's agent has stopped, and to get its parcel. So a slow agent delays only its
+-- own requests.
 --
 -- A takeover belongs to one map. With the next map a new one begins, and finds again whatever this one has left.
 local Fifo = require "agent_manager.internal.fifo"
 local shards = require "agent_manager.internal.cluster.shards"
 
--- Ids that are taken at the same time without a request that waits for them.
+-- While this many ids are being taken or loaded, another is taken only if a request waits for it.
 local WINDOW = 32
+-- Seconds after which an agent that has not stopped leaves the window.
+local SLOW_STOP = 0.25
 -- Seconds. A giver that cannot be reached for this long is passed over. The store keeps its agents from writing.
 local GIVER_TIMEOUT = 5
 local BETWEEN_ATTEMPTS = 0.1
@@ -18,6 +21,11 @@ local BETWEEN_ATTEMPTS = 0.1
 ---@class agent_manager.cluster.Expected
 ---@field givers string[] the nodes that it has yet to be taken from
 ---@field has_begun? boolean
+
+---The wait for a giver's list. It outlasts a takeover, because each step of a drain begins a new one.
+---@class agent_manager.cluster.Silence
+---@field on_timeout fun()
+---@field was_broken? boolean the giver has answered, but not with its list
 
 ---@class agent_manager.cluster.Takeover
 ---@field shards table<integer, true>
@@ -27,7 +35,7 @@ local BETWEEN_ATTEMPTS = 0.1
 ---@field private gate agent_manager.cluster.Gate
 ---@field private host agent_manager.cluster.GateHost
 ---@field private queue agent_manager.Fifo of keys
----@field private free integer places in the window
+---@field private taking integer ids in the window that have not arrived
 ---@field private is_filling? boolean
 local Takeover = {}
 Takeover.__index = Takeover
@@ -37,7 +45,7 @@ Takeover.__index = Takeover
 ---@return agent_manager.cluster.Takeover
 function Takeover.new(gate, gained)
 	local self = { gate = gate, host = gate.host, shards = gained, is_surveying = true, expected = {} }
-	self.queue, self.free = Fifo.new(), WINDOW
+	self.queue, self.taking = Fifo.new(), 0
 	return setmetatable(self, Takeover)
 end
 
@@ -70,13 +78,36 @@ function Takeover:expect(keys, giver)
 end
 
 ---@private
+---@param run string of the giver
+---@param on_timeout fun() takes the place of any earlier one
+---@return agent_manager.cluster.Silence
+function Takeover:time_silence(run, on_timeout)
+	local silences = self.gate.silences
+	local silence, is_timed = silences[run] or {}, silences[run] ~= nil
+	silences[run], silence.on_timeout = silence, on_timeout
+	local function on_timer()
+		if silences[run] == silence and silence.was_broken then
+			silence.was_broken = nil
+			self.host.after(GIVER_TIMEOUT, on_timer)
+		elseif silences[run] == silence then
+			silences[run] = nil
+			silence.on_timeout()
+		end
+	end
+	if not is_timed then
+		self.host.after(GIVER_TIMEOUT, on_timer)
+	end
+	return silence
+end
+
+---@private
 ---@param giver string
 ---@param done fun()
 function Takeover:survey_one(giver, done)
-	local is_over = false
+	local run, is_over = self.gate.map.hosts[giver].run, false
 	local finish = self:unless_cancelled(function(keys)
 		if not is_over then
-			is_over = true
+			is_over, self.gate.silences[run] = true, nil
 			self:expect(keys or {}, giver)
 			if not keys then
 				self.host.passed_over(giver)
@@ -84,11 +115,13 @@ function Takeover:survey_one(giver, done)
 			done()
 		end
 	end)
+	local silence = self:time_silence(run, finish)
 	local function ask()
 		if is_over or self.is_cancelled then
 			return
 		end
 		self.host.ask(giver, function(keys, text)
+			silence.was_broken = silence.was_broken or (keys or text) ~= nil
 			self.gate:learn(text)
 			if keys then
 				finish(keys)
@@ -97,7 +130,6 @@ function Takeover:survey_one(giver, done)
 			end
 		end, "list", self.gate.map.text, shards.list(self.shards))
 	end
-	self.host.after(GIVER_TIMEOUT, finish)
 	ask()
 end
 
@@ -119,21 +151,21 @@ function Takeover:survey(givers, awaited)
 	end)
 	local function on_surveyed()
 		left = left - 1
-		if left == 0 then
+		if left == 0 and not self.is_cancelled then
 			self.host.read_members(shards.list(self.shards), finish)
 		end
 	end
 	for _, giver in ipairs(givers) do
 		self:survey_one(giver, on_surveyed)
 	end
-	on_surveyed()
+	self.host.store_map(self.gate.map.text, on_surveyed)
 end
 
 -- Taking
 
 ---@private
 ---@param key agent_manager.Key
----@param done fun() is called when the agent serves here, or needs no load
+---@param done fun() is called when it has arrived
 function Takeover:take(key, done)
 	local expected = self.expected[key]
 	local giver = table.remove(expected.givers)
@@ -158,7 +190,8 @@ function Takeover:take(key, done)
 	end
 	local arrive = self:unless_cancelled(function(member)
 		self.expected[key] = nil
-		self.gate:on_arrival(key, member, done)
+		self.gate:on_arrival(key, member)
+		done()
 	end)
 	self.gate.parcels:prepare(
 		key,
@@ -168,20 +201,23 @@ function Takeover:take(key, done)
 	)
 end
 
----@private
+---Also from the gate, when an agent has loaded.
 function Takeover:fill_window()
 	if self.is_filling then
 		return
 	end
 	self.is_filling = true
-	while self.free > 0 and self.queue.count > 0 and not self.is_cancelled do
+	while self.taking + self.gate.loading < WINDOW and self.queue.count > 0 and not self.is_cancelled do
 		local key = self.queue:shift()
 		if self.expected[key] and not self.expected[key].has_begun then
-			self.free = self.free - 1
-			self:take(key, function()
-				self.free = self.free + 1
+			local is_counted = true
+			local function leave_window()
+				self.taking, is_counted = self.taking - (is_counted and 1 or 0), false
 				self:fill_window()
-			end)
+			end
+			self.taking = self.taking + 1
+			self.host.after(SLOW_STOP, leave_window)
+			self:take(key, leave_window)
 		end
 	end
 	self.is_filling = false
