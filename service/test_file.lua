@@ -77,17 +77,20 @@ end
 ---@param fn any
 ---@return any
 local function guarded(fn)
-	return type(fn) == "function" and function(...)
-		cases.run_aside(fn, ...)
-	end or fn
+	return type(fn) == "function" and cases.aside(fn) or fn
 end
 
 function skynet.fork(fn, ...)
 	return fork(guarded(fn), ...)
 end
 
+local last_timer, last_guarded -- a timer that repeats may fire millions of times
+
 function skynet.timeout(ticks, fn)
-	return timeout(ticks, guarded(fn))
+	if fn ~= last_timer then
+		last_timer, last_guarded = fn, guarded(fn)
+	end
+	return timeout(ticks, last_guarded)
 end
 
 skynet.start(function()

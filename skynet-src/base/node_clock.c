@@ -40,7 +40,7 @@ bool node_clock_has_own_calendar(void) {
 
 void node_clock_move_to(uint64_t ns) {
 	ASSERT(settings.is_virtual && ns >= node_clock_ns());
-	atomic_store(&virtual_clock.ns, ns);
+	atomic_store_explicit(&virtual_clock.ns, ns, memory_order_relaxed); // a message orders it for other threads
 }
 
 bool skynet_clock_is_virtual(void) {

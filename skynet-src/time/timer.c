@@ -74,12 +74,24 @@ int skynet_timeout(uint32_t handle, int ticks, int session) {
 	return session;
 }
 
-// Rings a batch of alarms, and returns how many. `*next` is when to look again.
-static int ring_due_alarms(uint64_t now, uint64_t *next) {
-	struct {
-		uint32_t handle;
-		int session;
-	} batch[RING_BATCH];
+struct ringing {
+	uint32_t handle;
+	int session;
+};
+
+// Under the lock, since the owner of an alarm that has left the wheel may free it.
+static struct ringing take(struct wheel_entry *entry) {
+	struct skynet_alarm *alarm = CONTAINER_OF(entry, struct skynet_alarm, entry);
+	struct ringing ringing = {alarm->handle, alarm->session};
+	if (alarm->disposable) {
+		free(alarm);
+	}
+	return ringing;
+}
+
+// Rings a batch of alarms. `*next` is when to look again.
+static void ring_due_alarms(uint64_t now, uint64_t *next) {
+	struct ringing batch[RING_BATCH];
 	int count = 0;
 	spinlock_lock(&timer.lock);
 	for (; count < RING_BATCH; count++) {
@@ -87,12 +99,7 @@ static int ring_due_alarms(uint64_t now, uint64_t *next) {
 		if (entry == NULL) {
 			break;
 		}
-		struct skynet_alarm *alarm = CONTAINER_OF(entry, struct skynet_alarm, entry);
-		batch[count].handle = alarm->handle;
-		batch[count].session = alarm->session;
-		if (alarm->disposable) {
-			free(alarm);
-		}
+		batch[count] = take(entry);
 	}
 	*next = wheel_next(&timer.wheel);
 	timer.wakes_at = *next;
@@ -100,19 +107,23 @@ static int ring_due_alarms(uint64_t now, uint64_t *next) {
 	for (int i = 0; i < count; i++) {
 		ring(batch[i].handle, batch[i].session);
 	}
-	return count;
 }
 
 bool skynet_alarm_step(uint64_t limit_ms) {
-	uint64_t now = skynet_now_ms(), next = 0;
-	while (ring_due_alarms(now, &next) == 0) {
-		if (now >= limit_ms) {
-			return false;
-		}
-		now = MIN(next, limit_ms);
-		node_clock_move_to(uptime_to_clock_ns(now));
+	spinlock_lock(&timer.lock);
+	struct wheel_entry *entry = wheel_expire(&timer.wheel, MAX(limit_ms, timer.wheel.now));
+	uint64_t now = timer.wheel.now;
+	struct ringing first = entry != NULL ? take(entry) : (struct ringing){0};
+	bool has_more = !list_empty(&timer.wheel.expired);
+	spinlock_unlock(&timer.lock);
+	node_clock_move_to(uptime_to_clock_ns(now));
+	if (entry != NULL) {
+		ring(first.handle, first.session);
 	}
-	return true;
+	if (has_more) {
+		ring_due_alarms(now, &(uint64_t){0});
+	}
+	return entry != NULL;
 }
 
 static void *run_timer(void *unused) {

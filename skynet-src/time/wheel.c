@@ -48,12 +48,15 @@ uint64_t wheel_next(const struct wheel *wheel) {
 	return level == WHEEL_LEVELS ? WHEEL_NEVER : first_slot_time(wheel, level);
 }
 
-// Moves time to the first occupied slot, whose entries then expire or move down.
-static void open_first_slot(struct wheel *wheel) {
+// Moves time to the first occupied slot, whose entries then expire or move down. An entry that is alone there and is
+// due by `now` need not pass through the finer levels.
+static void open_first_slot(struct wheel *wheel, uint64_t now) {
 	int level = lowest_level(wheel);
 	ASSERT(level < WHEEL_LEVELS && first_slot_time(wheel, level) > wheel->now);
 	struct list_node *slot = &wheel->slots[level][__builtin_ctzll(wheel->occupied[level])];
-	wheel->now = first_slot_time(wheel, level);
+	const struct wheel_entry *only =
+		slot->next != slot && slot->next == slot->previous ? CONTAINER_OF(slot->next, struct wheel_entry, node) : NULL;
+	wheel->now = only != NULL && only->due <= now ? only->due : first_slot_time(wheel, level);
 	wheel->occupied[level] &= wheel->occupied[level] - 1;
 	if (level == 0) {
 		list_splice(&wheel->expired, slot);
@@ -70,7 +73,7 @@ struct wheel_entry *wheel_expire(struct wheel *wheel, uint64_t now) {
 			wheel->now = now > wheel->now ? now : wheel->now;
 			return NULL;
 		}
-		open_first_slot(wheel);
+		open_first_slot(wheel, now);
 	}
 	struct wheel_entry *entry = CONTAINER_OF(list_shift(&wheel->expired), struct wheel_entry, node);
 	ASSERT(entry->due <= wheel->now);

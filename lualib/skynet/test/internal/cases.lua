@@ -63,11 +63,16 @@ function cases.try(fn, ...)
 	return not ok and tostring(failure) or nil
 end
 
----Runs a part of a test that has a coroutine of its own, and keeps the first failure of such a part.
+---Wraps a part of a test that has a coroutine of its own, so that the first failure of such a part is kept.
 ---@param fn function
-function cases.run_aside(fn, ...)
-	local failure = cases.try(fn, ...)
-	failure_aside = failure_aside or failure
+---@return function
+function cases.aside(fn)
+	return function(...)
+		local ok, failure = xpcall(fn, with_traceback, ...)
+		if not ok then
+			failure_aside = failure_aside or tostring(failure)
+		end
+	end
 end
 
 ---@return string?

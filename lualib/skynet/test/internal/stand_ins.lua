@@ -42,7 +42,7 @@ skynet.register_protocol {
 	unpack = skynet.unpack,
 	dispatch = function(session, _, ...)
 		if session == 0 then
-			cases.run_aside(serve, ...) -- an error has no caller to go to
+			cases.aside(serve)(...) -- an error has no caller to go to
 		else
 			answer(skynet.response(), pcall(serve, ...))
 		end
