@@ -4,8 +4,8 @@
 -- being handled by the coroutine that waits for a given reply. So a chain can run through services that are not agents,
 -- and costs nothing until a call has waited for long.
 --
--- A chain may also run through a fork, for which a coroutine or a caller waits. It is cheap to suspect such a link, and
--- dear to prove it. So suspects are in a graph of their own, and are put to the proof only if they would close a circle.
+-- A chain may also run through a fork, for which a coroutine or a caller waits. Such a link is cheap to suspect, and
+-- costly to prove. So suspects are in a graph of their own, and are proved only if they would close a circle.
 local WaitGraph = require "agent_manager.internal.wait_graph"
 local core = require "skynet.core"
 local skynet = require "skynet"

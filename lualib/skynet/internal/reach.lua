@@ -1,7 +1,7 @@
 -- Which code can get at a value. Only code that can reach a token can end the skynet.wait on it, and only code that can
 -- reach a `respond` function can answer its request. So if no other coroutine can, the wait depends on this one.
 --
--- `nearby` is a cheap look at one coroutine's stack, and gives suspects. `is_confined` is the proof: it walks everything
+-- `nearby` is a cheap look at one coroutine's stack, and gives suspects. `is_confined` is the proof: it walks all
 -- that the service can reach, as a garbage collector would. Neither calls a metamethod.
 local core = require "skynet.core"
 

@@ -5,9 +5,9 @@
 --   1  The item runs as any other.
 --   2  It has waited since before this start, so the delivery first stores a note. The delivery's end deletes the note.
 --   3  The note of an earlier start is still there. Now the note counts each item's try before that item runs.
---   4  An item that has been counted runs alone among such items of the node, so that it is not blamed for another's crash.
+--   4  The node runs its counted items one at a time, so that none is blamed for another's crash.
 --
--- The note is a reminder that is due before all others. So it comes with each read of the inbox, and `erase` deletes it.
+-- The note is a reminder that is due before all others. So each read of the inbox has it, and `erase` deletes it.
 local jobs = require "agent_manager.internal.jobs"
 local once_stored = require "agent_manager.internal.durable.once_stored"
 local replies = require "agent_manager.internal.durable.replies"

@@ -1,5 +1,5 @@
--- An agent.serve that must wait for its turn. The running transaction may be in a skynet.wait that only such waiting code
--- can end, as when it waits for its own fork. Then both fail: the skynet.wait, and each agent.serve that was to end it.
+-- An agent.serve that must wait for its turn. The running transaction may be in a skynet.wait that only such waiting
+-- code can end, as when it waits for its own fork. Then the skynet.wait fails, and so does that agent.serve.
 local core = require "skynet.core"
 local dependents = require "skynet.internal.dependents"
 local jobs = require "agent_manager.internal.jobs"

@@ -88,7 +88,7 @@ end
 
 ---No caller waits for an item, so nothing else would end a command that is stuck.
 local function kill_handler()
-	local handler = assert(skynet._transaction)
+	local handler = skynet._transaction --[[@as thread]]
 	local text = ("its command did not return within %g s"):format(jobs.wait_timeout)
 	try.failure, try.began = replies.error_failure(text, debug.traceback(handler, "")), nil
 	skynet.killthread(handler)
@@ -112,6 +112,7 @@ end
 ---@param item agent_manager.InboxItem
 ---@return agent_manager.Failure?
 function items.try(item)
+	---@type string?, agent_manager.Failure?
 	local body, failure = item.body, nil
 	if not body then
 		body, failure = read_body(item)

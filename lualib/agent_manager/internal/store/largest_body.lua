@@ -1,4 +1,4 @@
--- Bounds the bytes of one read of inboxes. A body that is longer than this is left out, and is read alone when it is needed.
+-- Bounds the bytes of one read of inboxes. A longer body is left out, and is read alone when it is needed.
 local BYTES_IN_A_READ, BYTES_IN_A_BODY = 32 << 20, 8 << 10
 
 ---@param agents any[]
