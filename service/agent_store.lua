@@ -6,6 +6,7 @@ local LogThrottle = require "skynet.internal.log_throttle"
 local Outbox = require "agent_manager.internal.store.outbox"
 local Scheduler = require "agent_manager.internal.store.scheduler"
 local census = require "skynet.internal.census"
+local commits = require "agent_manager.internal.commits"
 local open_connection = require "agent_manager.internal.store.open"
 local parse_url = require("agent_manager.internal.store.url").parse
 local skynet = require "skynet.manager"
@@ -205,7 +206,9 @@ function command.subscribe(source, manager)
 	skynet.ret()
 end
 
-function command.commit(source, commit)
+---@param items? agent_manager.Change the posts and reminders of a packed commit
+function command.commit(source, commit, items)
+	commit = items and commits.unpack(commit, items) or commit
 	local respond = skynet.response()
 	scheduler:commit(commit, figures and figures.time_commit(respond) or respond, source)
 end

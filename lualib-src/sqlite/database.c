@@ -4,6 +4,8 @@
 #include "base/alloc.h"
 #include "base/node_clock.h"
 #include "skynet.h"
+#include "sqlite/agent_commit.h"
+#include "sqlite/statement.h"
 
 #include <string.h>
 
@@ -22,65 +24,22 @@ static int bind_value(sqlite3_stmt *statement, int place, struct value value, co
 	}
 }
 
-static bool append_column(struct buffer *results, sqlite3_stmt *statement, int column) {
-	struct value value = {.type = sqlite3_column_type(statement, column)};
-	const void *bytes = NULL;
-	if (value.type == SQLITE_INTEGER) {
-		value.integer = sqlite3_column_int64(statement, column);
-	} else if (value.type == SQLITE_FLOAT) {
-		value.real = sqlite3_column_double(statement, column);
-	} else if (value.type != SQLITE_NULL) {
-		value.type = SQLITE_BLOB;
-		bytes = sqlite3_column_blob(statement, column);
-		if (bytes == NULL && sqlite3_errcode(sqlite3_db_handle(statement)) == SQLITE_NOMEM) {
-			return false;
-		}
-		value.size = bytes != NULL ? (size_t)sqlite3_column_bytes(statement, column) : 0;
-	}
-	return append_value(results, value, bytes);
-}
-
-static bool append_row(struct buffer *results, sqlite3_stmt *statement, int step) {
-	struct row row = {step, sqlite3_column_count(statement)};
-	bool ok = buffer_append(results, &row, sizeof row);
-	for (int column = 0; ok && column < row.value_count; column++) {
-		ok = append_column(results, statement, column);
-	}
-	return ok;
-}
-
-// Keeps the message of a failure, which the connection's next call would replace. Returns `status`.
-static int note_status(struct database *database, int status) {
-	if (status != SQLITE_OK) {
-		const char *text = status == SQLITE_NOMEM ? sqlite3_errstr(status) : sqlite3_errmsg(database->connection);
-		bool is_system_error = status == SQLITE_IOERR || status == SQLITE_CANTOPEN;
-		int error = is_system_error ? sqlite3_system_errno(database->connection) : 0;
-		(void)snprintf(database->message, sizeof database->message, error != 0 ? "%s (%s)" : "%s", text,
-		               strerror(error));
-	}
-	return status;
-}
-
 // `values` is the step's parameters in the script.
 static int run_step(struct database *database, struct step step, const char *values, int number) {
-	struct statement *statement = (struct statement *)database->statements.data + step.statement;
-	int status = SQLITE_OK;
-	if (statement->prepared == NULL) {
-		status = sqlite3_prepare_v3(database->connection, statement->sql, -1, SQLITE_PREPARE_PERSISTENT,
-		                            &statement->prepared, NULL);
+	struct value value;
+	if (step.statement == STEP_AGENT_COMMIT) {
+		const char *bytes = take_value(&values, &value);
+		return agent_commit_run(database, bytes, value.size, number);
 	}
+	struct statement *statement = (struct statement *)database->statements.data + step.statement;
+	int status = statement_prepare(database, statement->sql, &statement->prepared);
 	for (int place = 1; status == SQLITE_OK && place <= step.value_count; place++) {
-		struct value value;
 		const char *bytes = take_value(&values, &value);
 		status = bind_value(statement->prepared, place, value, bytes);
 	}
-	while (status == SQLITE_OK && (status = sqlite3_step(statement->prepared)) == SQLITE_ROW) {
-		status = append_row(&database->results, statement->prepared, number) ? SQLITE_OK : SQLITE_NOMEM;
-	}
-	status = note_status(database, status == SQLITE_DONE ? SQLITE_OK : status);
+	status = statement_run(database, statement->prepared, status, number);
 	if (statement->prepared != NULL) {
-		sqlite3_reset(statement->prepared);
-		sqlite3_clear_bindings(statement->prepared); // they point into the script
+		sqlite3_clear_bindings(statement->prepared); // the next step may give fewer
 	}
 	return status;
 }
@@ -135,6 +94,10 @@ static void close_file(struct database *database) {
 	for (size_t i = 0; i < database->statements.size / sizeof *statements; i++) {
 		sqlite3_finalize(statements[i].prepared);
 		free(statements[i].sql);
+	}
+	for (int i = 0; i < COMMIT_STATEMENTS; i++) {
+		sqlite3_finalize(database->commit_statements[i]);
+		database->commit_statements[i] = NULL;
 	}
 	sqlite3_close(database->connection);
 	database->connection = NULL;

@@ -11,9 +11,11 @@
 #include <pthread.h>
 #include <sqlite3.h>
 
+enum { STEP_AGENT_COMMIT = -1, COMMIT_STATEMENTS = 6 };
+
 // A script is a series of steps, and the results are a series of rows. Each is followed by its values.
 struct step {
-	int statement;   // an index in `statements`
+	int statement;   // an index in `statements`; or STEP_AGENT_COMMIT, whose one value is a packed commit
 	int value_count; // its parameters
 	bool if_no_rows; // it runs only if the last step without this flag gave no row
 };
@@ -47,7 +49,8 @@ struct database {
 	uint32_t owner;
 	pthread_t thread;
 
-	struct buffer statements; // of struct statement
+	struct buffer statements;                           // of struct statement
+	sqlite3_stmt *commit_statements[COMMIT_STATEMENTS]; // agent_commit.c's
 	struct buffer script, results;
 	int status; // of the last script
 	char message[256];

@@ -69,19 +69,30 @@ static bool append_parameter(lua_State *L, struct buffer *script, int index) {
 	return append_value(script, value, bytes);
 }
 
-static int add_step(lua_State *L, bool if_no_rows) {
-	struct handle *handle = check_idle(L);
-	int last = lua_gettop(L);
-	struct step step = {find_statement(L, &handle->database), last - SQL, if_no_rows};
+// The step's values are on the stack, from `first` on.
+static int append_step(lua_State *L, struct handle *handle, struct step step, int first) {
 	bool ok = buffer_append(&handle->database.script, &step, sizeof step);
-	for (int index = FIRST_PARAMETER; ok && index <= last; index++) {
-		ok = append_parameter(L, &handle->database.script, index);
+	for (int i = 0; ok && i < step.value_count; i++) {
+		ok = append_parameter(L, &handle->database.script, first + i);
 	}
 	if (!ok) {
 		return luaL_error(L, "not enough memory");
 	}
 	lua_pushinteger(L, ++handle->step_count);
 	return 1;
+}
+
+static int add_step(lua_State *L, bool if_no_rows) {
+	struct handle *handle = check_idle(L);
+	int count = lua_gettop(L) - SQL;
+	return append_step(L, handle, (struct step){find_statement(L, &handle->database), count, if_no_rows},
+	                   FIRST_PARAMETER);
+}
+
+static int add_commit(lua_State *L) {
+	struct handle *handle = check_idle(L);
+	luaL_checktype(L, 2, LUA_TSTRING);
+	return append_step(L, handle, (struct step){.statement = STEP_AGENT_COMMIT, .value_count = 1}, 2);
 }
 
 static int add(lua_State *L) {
@@ -209,7 +220,8 @@ LUAMOD_API int luaopen_skynet_sqlite(lua_State *L) {
 		{"add", add},         {"add_if_no_rows", add_if_no_rows},
 		{"destroy", destroy}, {"finish", finish},
 		{"lock", lock},       {"reset", reset},
-		{"start", start},     {NULL, NULL},
+		{"start", start},     {"add_commit", add_commit},
+		{NULL, NULL},
 	};
 	luaL_newmetatable(L, HANDLE);
 	luaL_newlib(L, methods);

@@ -1,28 +1,11 @@
 #include "changes.h"
 
 #include "check.h"
-#include "core/dispatcher.h"
 #include "path.h"
 #include "tree.h"
 
+#include <math.h>
 #include <string.h>
-
-// Light userdata in a record. No program can have these addresses.
-enum marker {
-	WAS_NIL,   // as a value
-	METATABLE, // as a key
-	IS_WHOLE,  // as a key: the table had no other keys than those of the record
-	MARKER_COUNT
-};
-static const char markers[MARKER_COUNT];
-
-static void push_marker(lua_State *L, enum marker marker) {
-	lua_pushlightuserdata(L, (void *)&markers[marker]);
-}
-
-static bool is_marker(lua_State *L, int index, enum marker marker) {
-	return lua_touserdata(L, index) == &markers[marker];
-}
 
 static void push_old_value(lua_State *L, int old) {
 	if (is_marker(L, old, WAS_NIL)) {
@@ -39,54 +22,55 @@ void changes_open(lua_State *L, struct journal *journal) {
 	journal->is_open = true;
 }
 
-static int push_changes(lua_State *L, struct journal *journal) {
-	if (!journal->has_changes) {
-		lua_createtable(L, 0, 2);
-		journal_set(L, PART_CHANGES);
-		journal->has_changes = true;
-	}
-	return journal_push(L, PART_CHANGES);
-}
-
 static void push_metatable_record(lua_State *L, int table) {
 	if (!lua_getmetatable(L, table)) {
 		push_marker(L, WAS_NIL);
 	}
 }
 
-static void record_key(lua_State *L, int changes, int table, int key) {
-	if (label_at(L, table) == LABEL_NEW) {
+static void record_key(lua_State *L, struct log log, int table, int key) {
+	if (label_at(L, table) == LABEL_NEW || log_find(L, log, table, key) >= 0) {
 		return;
 	}
-	if (push_entry(L, changes, table) == LUA_TNIL) {
-		lua_createtable(L, 0, 2);
-		lua_pushvalue(L, -1);
-		set_entry(L, changes, table);
+	if (is_marker(L, key, METATABLE)) {
+		push_metatable_record(L, table);
+	} else if (push_entry(L, table, key) == LUA_TNIL) {
+		lua_pop(L, 1);
+		push_marker(L, WAS_NIL);
 	}
-	const int record = lua_gettop(L);
-	if (!has_entry(L, record, key)) {
-		if (is_marker(L, key, METATABLE)) {
-			push_metatable_record(L, table);
-		} else if (push_entry(L, table, key) == LUA_TNIL) {
-			push_marker(L, WAS_NIL);
-		}
-		set_entry(L, record, key);
-	}
+	log_append(L, log, table, key);
 }
 
 // Guards a table that is entering the state, so that no other task writes to it while the transaction blocks.
-static void adopt(lua_State *L, int changes, int index, int depth) {
+static void adopt(lua_State *L, struct log log, int index, int depth) {
 	if (label_at(L, index) != SKYNET_LABEL_NONE || depth > TREE_DEPTH_MAX) {
 		return;
 	}
 	tree_descend(L);
+	const int is_new = push_marker(L, IS_NEW);
 	lua_pushboolean(L, false);
-	set_entry(L, changes, index);
+	log_append(L, log, index, is_new);
+	lua_pop(L, 1);
 	set_label_at(L, index, LABEL_NEW);
 	FOR_EACH(L, index, key, value) {
-		adopt(L, changes, key, depth + 1);
-		adopt(L, changes, value, depth + 1);
+		adopt(L, log, key, depth + 1);
+		adopt(L, log, value, depth + 1);
 	}
+}
+
+// Gives a key the form that it has in a table, where 1.0 is 1. Returns false for nil and NaN, which are no keys.
+static bool normalize_key(lua_State *L, int key) {
+	const int type = lua_type(L, key);
+	if (type != LUA_TNUMBER || lua_isinteger(L, key)) {
+		return type != LUA_TNIL;
+	}
+	int is_whole;
+	const lua_Integer integer = lua_tointegerx(L, key, &is_whole);
+	if (is_whole) {
+		lua_pushinteger(L, integer);
+		lua_replace(L, key);
+	}
+	return !isnan(lua_tonumber(L, key));
 }
 
 // A finalizer runs in whichever task happens to allocate, so it belongs to no transaction.
@@ -105,7 +89,7 @@ static int watch_metatable(lua_State *L, struct journal *journal) {
 	}
 	if (may_write(L, journal)) {
 		push_marker(L, METATABLE);
-		record_key(L, push_changes(L, journal), TABLE, KEY);
+		record_key(L, log_push(L, journal), TABLE, KEY);
 	}
 	return 0;
 }
@@ -120,16 +104,30 @@ int changes_watch(lua_State *L) {
 		const char *path = path_push(L, journal_push(L, PART_ROOT), TABLE, KEY);
 		return luaL_error(L, "attempt to change %s outside a transaction", path);
 	}
-	const int changes = push_changes(L, journal);
-	record_key(L, changes, TABLE, KEY);
+	if (!normalize_key(L, KEY)) {
+		return 0; // the write itself raises
+	}
+	const struct log log = log_push(L, journal);
+	record_key(L, log, TABLE, KEY);
 	if (!lua_isnil(L, VALUE)) {
-		adopt(L, changes, KEY, 1);
-		adopt(L, changes, VALUE, 1);
+		adopt(L, log, KEY, 1);
+		adopt(L, log, VALUE, 1);
 	}
 	return 0;
 }
 
-// Reading records
+void changes_record_contents(lua_State *L, struct log log, int table) {
+	const int contents = push_marker(L, CONTENTS), copy = push_table(L);
+	FOR_EACH(L, table, key, value) {
+		set_entry(L, copy, key);
+	}
+	push_metatable_record(L, table);
+	lua_rawsetp(L, copy, &log_markers[METATABLE]);
+	log_append(L, log, table, contents);
+	lua_pop(L, 1);
+}
+
+// Reading entries
 
 // Whether the two values on top of the stack would be stored alike. 1 and 1.0 are not, nor 0.0 and -0.0.
 static bool are_alike(lua_State *L) {
@@ -145,38 +143,15 @@ static bool are_alike(lua_State *L) {
 	return bits[0] == bits[1];
 }
 
-bool changes_differ(lua_State *L, int table, int key, int old) {
-	if (is_marker(L, key, METATABLE)) {
+bool changes_differ(lua_State *L, int subject, int key, int old) {
+	if (!lua_istable(L, subject) || is_any_marker(L, key)) {
 		return false;
 	}
 	push_old_value(L, old);
-	push_entry(L, table, key);
+	push_entry(L, subject, key);
 	const bool differ = !are_alike(L);
 	lua_pop(L, 2);
 	return differ;
-}
-
-static void copy_entries(lua_State *L, int to, int from) {
-	FOR_EACH(L, from, key, value) {
-		if (is_marker(L, value, WAS_NIL) && !is_marker(L, key, METATABLE)) {
-			lua_pushnil(L);
-		}
-		set_entry(L, to, key);
-	}
-}
-
-void changes_push_whole_record(lua_State *L, int table, int record) {
-	const int whole = push_table(L);
-	push_marker(L, IS_WHOLE);
-	lua_pushboolean(L, true);
-	lua_rawset(L, whole);
-	push_marker(L, METATABLE);
-	push_metatable_record(L, table);
-	lua_rawset(L, whole);
-	copy_entries(L, whole, table);
-	if (lua_istable(L, record)) {
-		copy_entries(L, whole, record);
-	}
 }
 
 // Restoring
@@ -189,61 +164,66 @@ static void restore_metatable(lua_State *L, int table, int old) {
 	set_label_at(L, table, label);
 }
 
-static void restore_table(lua_State *L, int table, int record) {
-	const bool is_whole = lua_rawgetp(L, record, &markers[IS_WHOLE]) != LUA_TNIL;
-	lua_pop(L, 1);
-	if (is_whole) {
-		FOR_EACH(L, table, key, value) {
-			if (!has_entry(L, record, key)) {
-				lua_pushnil(L);
-				set_entry(L, table, key);
-			}
-		}
+static void restore_key(lua_State *L, int table, int key, int old) {
+	if (is_marker(L, key, METATABLE)) {
+		restore_metatable(L, table, old);
+	} else {
+		push_old_value(L, old);
+		set_entry(L, table, key);
 	}
-	FOR_EACH(L, record, key, old) {
-		if (is_marker(L, key, METATABLE)) {
-			restore_metatable(L, table, old);
-		} else if (!is_marker(L, key, IS_WHOLE)) {
-			push_old_value(L, old);
+}
+
+static void restore_contents(lua_State *L, int table, int copy) {
+	FOR_EACH(L, table, key, value) {
+		if (!has_entry(L, copy, key)) {
+			lua_pushnil(L);
 			set_entry(L, table, key);
 		}
 	}
-}
-
-void changes_restore(lua_State *L, int changes) {
-	FOR_EACH(L, changes, table, record) {
-		if (lua_istable(L, record)) {
-			restore_table(L, table, record);
-		}
+	FOR_EACH(L, copy, key, old) {
+		restore_key(L, table, key, old);
 	}
 }
 
-void changes_close(lua_State *L, struct journal *journal) {
+void changes_restore(lua_State *L, struct log log, int first) {
+	for (int entry = log.journal->log_end - 1; entry >= first; entry--) {
+		const int subject = log_push_entry(L, log, entry), key = subject + 1, old = subject + 2;
+		if (is_marker(L, key, CONTENTS)) {
+			restore_contents(L, subject, old);
+		} else if (lua_istable(L, subject) && !is_marker(L, key, IS_NEW)) {
+			restore_key(L, subject, key, old);
+		}
+		lua_settop(L, subject - 1);
+	}
+}
+
+void changes_close(lua_State *L, struct journal *journal, bool keeps_entries) {
 	journal->is_open = false;
-	if (!journal->has_changes) {
+	if (!journal_has_changes(journal)) {
 		return;
 	}
-	const int changes = journal_push(L, PART_CHANGES);
-	FOR_EACH(L, changes, table, record) {
-		const uint32_t label = label_at(L, table);
+	const struct log log = log_push(L, journal);
+	FOR_ENTRIES(L, log, entry, journal->log_start, journal->log_end, subject, key, old) {
+		const uint32_t label = label_at(L, subject);
 		if (label == LABEL_NEW) {
-			set_label_at(L, table, SKYNET_LABEL_NONE);
-		} else if (label == LABEL_ROOT) {
-			FOR_EACH(L, record, key, old) {
-				journal_tidy_label(L, key);
-			}
+			set_label_at(L, subject, SKYNET_LABEL_NONE);
+		} else if (label == LABEL_ROOT && (journal->has_new_labels || lua_istable(L, old))) {
+			journal_tidy_label(L, key);
 		}
 	}
+	journal->has_new_labels = false;
+	if (keeps_entries) {
+		log_keep(L, journal);
+	} else {
+		log_truncate(L, log, journal->log_start);
+	}
 	lua_pop(L, 1);
-	lua_pushnil(L);
-	journal_set(L, PART_CHANGES);
-	journal->has_changes = false;
 }
 
 void changes_roll_back(lua_State *L, struct journal *journal) {
-	if (journal->has_changes) {
-		changes_restore(L, journal_push(L, PART_CHANGES));
+	if (journal_has_changes(journal)) {
+		changes_restore(L, log_push(L, journal), journal->log_start);
 		lua_pop(L, 1);
 	}
-	changes_close(L, journal);
+	changes_close(L, journal, false);
 }

@@ -1,7 +1,6 @@
 #include "check.h"
 
-#include "journal.h"
-#include "pack/pack.h"
+#include "base/assert.h"
 #include "path.h"
 #include "tree.h"
 
@@ -57,9 +56,10 @@ static bool is_elsewhere(const struct walk *walk, uint32_t label) {
 	if (label < LABEL_FIRST_FIELD || label == walk->label) {
 		return false;
 	}
+	const int field = push_marker(walk->L, FIELD);
 	journal_push_field_key(walk->L, label);
-	const bool is_unchanged = lua_rawget(walk->L, walk->check->dirty) == LUA_TNIL;
-	lua_pop(walk->L, 1);
+	const bool is_unchanged = log_find(walk->L, walk->check->log, field, field + 1) < 0;
+	lua_pop(walk->L, 2);
 	return is_unchanged;
 }
 
@@ -95,7 +95,7 @@ static void check_table(struct walk *walk, int index, int holder, int key, int d
 		}
 		lua_pop(L, 1);
 	}
-	if (walk->check->dirty != 0) {
+	if (walk->check->log.journal != NULL) {
 		mark(walk, index, holder, key);
 	}
 	if (depth > TREE_DEPTH_MAX) {
@@ -131,7 +131,7 @@ void check_field(lua_State *L, struct check *check, int key) {
 		refuse(L, check->root, check->root, key);
 	}
 	check_value(&(struct walk){.L = L, .check = check, .field = key}, key, check->root, key, 0);
-	if (push_entry(L, check->root, key) == LUA_TTABLE && check->dirty != 0) {
+	if (push_entry(L, check->root, key) == LUA_TTABLE && check->log.journal != NULL) {
 		walk.label = journal_field_label(L, key);
 	}
 	check_value(&walk, lua_gettop(L), check->root, key, 0);
@@ -147,21 +147,24 @@ void check_finish(struct check *check, bool keeps_labels) {
 	buffer_free(&check->visits);
 }
 
-void check_push_packed_key(lua_State *L, int root, int key) {
-	lua_pushcfunction(L, pack_to_string);
+void check_pack_key(lua_State *L, int root, int key, struct packed *out) {
 	lua_pushvalue(L, key);
-	lua_call(L, 1, 1);
-	if (lua_rawlen(L, -1) > KEY_BYTES_MAX) {
+	pack_values(L, lua_gettop(L), out);
+	lua_pop(L, 1);
+	if (out->size > KEY_BYTES_MAX) {
+		packed_release(out);
 		lua_pushfstring(L, "a top-level key must pack to at most %d bytes", KEY_BYTES_MAX);
 		refuse(L, root, root, key);
 	}
+	ASSERT(out->data == out->small);
 }
 
-void check_push_packed_value(lua_State *L, int root, int key) {
-	lua_pushcfunction(L, pack_to_string);
+void check_pack_value(lua_State *L, int root, int key, struct packed *out) {
 	push_entry(L, root, key);
-	lua_call(L, 1, 1);
-	if (lua_rawlen(L, -1) > FIELD_BYTES_MAX) {
+	pack_values(L, lua_gettop(L), out);
+	lua_pop(L, 1);
+	if (out->size > FIELD_BYTES_MAX) {
+		packed_release(out);
 		refuse_size(L, root, key);
 	}
 }

@@ -3,8 +3,8 @@
 #define STATE_CHECK_H
 
 #include "base/buffer.h"
-
-#include <lua.h>
+#include "log.h"
+#include "pack/pack.h"
 
 // A table that a commit's check has marked.
 struct visit {
@@ -13,8 +13,8 @@ struct visit {
 };
 
 struct check {
-	int root;  // the table whose fields are checked
-	int dirty; // 0, or for a commit the set of changed fields. Then the check also looks for tables at two paths
+	int root;       // the table whose fields are checked
+	struct log log; // only for a commit: it names the changed fields. Then the check also looks for tables at two paths
 	bool has_met_shared;
 	struct buffer visits; // of struct visit
 };
@@ -29,8 +29,15 @@ void check_finish(struct check *check, bool keeps_labels);
 // The metamethod that a table of the state must not have, if the metatable at `index` has one. Otherwise NULL.
 const char *check_metatable(lua_State *L, int index);
 
-// These push the packed key and the packed value of a field that has been checked. They refuse what is too long.
-void check_push_packed_key(lua_State *L, int root, int key);
-void check_push_packed_value(lua_State *L, int root, int key);
+// These pack the key and the value of a field that has been checked. They refuse what is too long. A key is always in
+// `out->small`.
+void check_pack_key(lua_State *L, int root, int key, struct packed *out);
+void check_pack_value(lua_State *L, int root, int key, struct packed *out);
+
+static inline void packed_release(struct packed *packed) {
+	if (packed->data != packed->small) {
+		free(packed->data);
+	}
+}
 
 #endif

@@ -1,17 +1,22 @@
-// Ending a transaction by a commit, and taking a commit back.
+// Committing a transaction, and taking a commit back.
 #ifndef STATE_COMMIT_H
 #define STATE_COMMIT_H
 
+#include "base/buffer.h"
 #include "journal.h"
 
-// Pushes the packed fields and the undo record, and returns 2; or returns 0 if nothing has changed. After an error the
-// transaction is still open.
-int commit_transaction(lua_State *L, struct journal *journal);
+enum commit_outcome { COMMIT_UNCHANGED, COMMIT_CHANGED, COMMIT_REFUSED };
 
-// The newest commit will be neither stored nor undone. Its fields go with the next commit. Never raises.
-void commit_postpone(lua_State *L, struct journal *journal, int undo);
+// Ends the open transaction, and adds each changed field as in packed_commit.h. Never raises. After COMMIT_REFUSED
+// the error is on the stack, `output` is of no use, and the transaction is still open.
+//
+// With NULL for `output`, the commit cannot be undone, and its fields are written with the next one.
+enum commit_outcome commit_transaction(lua_State *L, struct journal *journal, struct buffer *output);
 
-// Takes back the newest commit, whose undo record is at `undo`. If that runs out of memory, it can be done again.
-void commit_undo(lua_State *L, struct journal *journal, int undo);
+// The oldest `count` commits, at least one, will never be undone. A transaction may be open. Never raises.
+void commit_forget(lua_State *L, struct journal *journal, int count);
+
+// Takes back the newest commit. No transaction may be open. If it raises, it must be done again.
+void commit_undo(lua_State *L, struct journal *journal);
 
 #endif

@@ -1,4 +1,5 @@
 // A service's journal is a userdata in its registry. The parts are its user values.
+// A transaction finds both by their addresses, which saves cache misses.
 #include "journal.h"
 
 static const char journal_key; // its address is a key of the registry
@@ -10,33 +11,28 @@ struct journal *journal_push_new(lua_State *L) {
 }
 
 void journal_install(lua_State *L) {
-	lua_rawsetp(L, LUA_REGISTRYINDEX, &journal_key);
-}
-
-struct journal *journal_find(lua_State *L) {
-	lua_rawgetp(L, LUA_REGISTRYINDEX, &journal_key);
 	struct journal *journal = lua_touserdata(L, -1);
-	lua_pop(L, 1);
-	return journal;
+	lua_rawsetp(L, LUA_REGISTRYINDEX, &journal_key);
+	dispatcher_of(L)->watcher_state = journal;
 }
 
-int journal_push(lua_State *L, enum part part) {
-	lua_rawgetp(L, LUA_REGISTRYINDEX, &journal_key);
-	lua_getiuservalue(L, -1, (int)part);
-	lua_replace(L, -2);
-	return lua_gettop(L);
+void journal_set_at(lua_State *L, int index, enum part part) {
+	struct journal *journal = lua_touserdata(L, index);
+	journal->parts[part - 1] = lua_topointer(L, -1);
+	lua_setiuservalue(L, index, (int)part);
 }
 
 void journal_set(lua_State *L, enum part part) {
 	lua_rawgetp(L, LUA_REGISTRYINDEX, &journal_key);
 	lua_insert(L, -2);
-	lua_setiuservalue(L, -2, (int)part);
+	journal_set_at(L, lua_gettop(L) - 1, part);
 	lua_pop(L, 1);
 }
 
 uint32_t journal_field_label(lua_State *L, int key) {
 	const int numbers = journal_push(L, PART_NUMBERS);
 	if (push_entry(L, numbers, key) == LUA_TNIL) {
+		journal_find(L)->has_new_labels = true;
 		const int keys = journal_push(L, PART_KEYS);
 		lua_pushvalue(L, key);
 		lua_pushinteger(L, luaL_ref(L, keys));

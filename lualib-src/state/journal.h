@@ -8,8 +8,9 @@
 // its field. A commit therefore looks only at the fields whose tables have records. If it finds a table there whose
 // label names an unchanged field, that table is at two paths.
 //
-// A file uses only files that are listed above it:
+// A file uses only packed_commit.h, and files that are listed above it:
 //   journal    this record, and the numbers of fields
+//   log        the records of writes
 //   path       key paths for messages
 //   tree       copying and labelling trees of tables
 //   check      what can be stored
@@ -22,6 +23,7 @@
 #ifndef STATE_JOURNAL_H
 #define STATE_JOURNAL_H
 
+#include "core/dispatcher.h"
 #include "vm/guard.h"
 
 #include <lauxlib.h>
@@ -34,25 +36,30 @@ enum {
 	LABEL_SEEN = 1 << 30, // a bit that check.c adds to a field's label while a commit runs
 };
 
-// The Lua values of a journal. An idle agent has only the first four.
+// The Lua values of a journal. Each is a table or nil. An idle agent has only the first five.
 enum part {
 	PART_ROOT = 1,
 	PART_NUMBERS,   // key -> number, for each field that is a table
 	PART_KEYS,      // the reverse
 	PART_DEFAULTED, // the set of keys that have a default
+	PART_LOG,       // nil, or the log: see log.h
 	PART_UNWRITTEN, // nil, or the set of keys whose default is in place but has never been stored
 	PART_SPARE,     // nil, or key -> the default that a load has taken out
-	PART_CHANGES,   // nil, or the records of the open transaction: see changes.h
-	PART_COUNT = PART_CHANGES
+	PART_INDEX,     // nil, or the index of a long transaction's entries in the log
+	PART_COUNT = PART_INDEX
 };
 
 struct journal {
 	const struct task *writer; // the task that began the transaction
-	lua_Integer commits;       // those that changed something and have not been undone
+	int commits;               // those that can still be undone
+	int log_start, log_end;    // the open transaction's entries. Between transactions they are equal
+	int indexed;               // how many of those are in PART_INDEX
 	bool is_open;
-	bool has_changes; // PART_CHANGES is not nil
-	bool is_undoing;  // an undo has run out of memory, and must be done again
-	bool is_fresh;    // nothing has been loaded or committed
+	bool is_undoing;               // an undo has run out of memory, and must be done again
+	bool is_fresh;                 // nothing has been loaded or committed
+	bool is_log_large;             // its array has grown
+	bool has_new_labels;           // a field has been given a number since the last transaction ended
+	const void *parts[PART_COUNT]; // the address of each part, or NULL
 };
 
 // Pushes an empty journal. `journal_install` pops it, and makes it the service's.
@@ -60,13 +67,39 @@ struct journal *journal_push_new(lua_State *L);
 void journal_install(lua_State *L);
 
 // NULL if the service has none.
-struct journal *journal_find(lua_State *L);
+static inline struct journal *journal_find(lua_State *L) {
+	return dispatcher_of(L)->watcher_state;
+}
+
+static inline bool journal_has(const struct journal *journal, enum part part) {
+	return journal->parts[part - 1] != NULL;
+}
+
+static inline bool journal_has_changes(const struct journal *journal) {
+	return journal->log_end > journal->log_start;
+}
 
 // Pushes a part, and returns its index.
-int journal_push(lua_State *L, enum part part);
+static inline int journal_push(lua_State *L, enum part part) {
+	const struct journal *journal = journal_find(L);
+	if (journal_has(journal, part)) {
+		skynet_vm_push_object(L, journal->parts[part - 1]);
+	} else {
+		lua_pushnil(L);
+	}
+	return lua_gettop(L);
+}
 
-// Pops a value into a part. Never raises.
+// These pop a value into a part: of the journal at a stack index, or of the service's. They never raise.
+void journal_set_at(lua_State *L, int index, enum part part);
 void journal_set(lua_State *L, enum part part);
+
+static inline void journal_clear(lua_State *L, enum part part) {
+	if (journal_has(journal_find(L), part)) {
+		lua_pushnil(L);
+		journal_set(L, part);
+	}
+}
 
 // The label for the tables of a field. It stays the same until `journal_tidy_label` finds that the field is no table.
 uint32_t journal_field_label(lua_State *L, int key);

@@ -1,7 +1,8 @@
 // agent_manager.internal.journal. journal.d.lua describes each function.
+#include "library.h"
+
 #include "changes.h"
 #include "commit.h"
-#include "core/dispatcher.h"
 #include "load.h"
 
 static struct journal *check_journal(lua_State *L) {
@@ -12,7 +13,7 @@ static struct journal *check_journal(lua_State *L) {
 	return journal;
 }
 
-static struct journal *check_closed(lua_State *L) {
+struct journal *journal_check_closed(lua_State *L) {
 	struct journal *journal = check_journal(L);
 	if (journal->is_open || journal->is_undoing) {
 		luaL_error(L, journal->is_open ? "a transaction is open" : "an undo has failed");
@@ -20,10 +21,24 @@ static struct journal *check_closed(lua_State *L) {
 	return journal;
 }
 
+int pcall_without_limit(lua_State *L, int arguments, int results) {
+	struct dispatcher *dispatcher = dispatcher_of(L);
+	const size_t limit = dispatcher->memory_limit;
+	if (limit == 0) {
+		return lua_pcall(L, arguments, results, 0);
+	}
+	dispatcher->memory_limit = 0; // a nested call must not put it back
+	skynet_vm_limit(dispatcher->vm, 0);
+	const int status = lua_pcall(L, arguments, results, 0);
+	dispatcher->memory_limit = limit;
+	skynet_vm_limit(dispatcher->vm, dispatcher->is_loading ? 0 : limit);
+	return status;
+}
+
 static int new_journal(lua_State *L) {
 	luaL_checktype(L, 1, LUA_TTABLE);
 	if (journal_find(L) != NULL) {
-		check_closed(L);
+		journal_check_closed(L);
 	}
 	load_defaults(L, 1);
 	return 1;
@@ -31,7 +46,7 @@ static int new_journal(lua_State *L) {
 
 static int load(lua_State *L) {
 	luaL_checktype(L, 1, LUA_TTABLE);
-	struct journal *journal = check_closed(L);
+	struct journal *journal = journal_check_closed(L);
 	if (!journal->is_fresh) {
 		return luaL_error(L, "the state can be loaded only once, and before any commit");
 	}
@@ -59,7 +74,7 @@ static int add_defaults(lua_State *L) {
 }
 
 static int begin(lua_State *L) {
-	changes_open(L, check_closed(L));
+	changes_open(L, journal_check_closed(L));
 	return 0;
 }
 
@@ -68,18 +83,29 @@ static int commit(lua_State *L) {
 	if (!journal->is_open) {
 		return luaL_error(L, "no transaction is open");
 	}
-	return commit_transaction(L, journal);
+	struct buffer output = {0};
+	const enum commit_outcome outcome = commit_transaction(L, journal, &output);
+	if (outcome != COMMIT_CHANGED) {
+		buffer_free(&output);
+		return outcome == COMMIT_REFUSED ? lua_error(L) : 0;
+	}
+	lua_pushlightuserdata(L, output.data);
+	lua_pushinteger(L, (lua_Integer)output.size);
+	return 2;
+}
+
+static int forget(lua_State *L) {
+	struct journal *journal = check_journal(L);
+	const lua_Integer count = luaL_checkinteger(L, 1);
+	luaL_argcheck(L, count > 0 && count <= journal->commits - journal->is_undoing, 1, "there are not so many commits");
+	commit_forget(L, journal, (int)count);
+	return 0;
 }
 
 // Putting a key back may need memory, and a transaction may have failed just because the service is at its limit.
 static int call_without_limit(lua_State *L, lua_CFunction function) {
-	const struct dispatcher *dispatcher = dispatcher_of(L);
 	lua_pushcfunction(L, function);
-	lua_insert(L, 1);
-	skynet_vm_limit(dispatcher->vm, 0);
-	const int status = lua_pcall(L, lua_gettop(L) - 1, 0, 0);
-	skynet_vm_limit(dispatcher->vm, dispatcher->is_loading ? 0 : dispatcher->memory_limit);
-	return status == LUA_OK ? 0 : lua_error(L);
+	return pcall_without_limit(L, 0, 0) == LUA_OK ? 0 : lua_error(L);
 }
 
 static int run_rollback(lua_State *L) {
@@ -87,21 +113,20 @@ static int run_rollback(lua_State *L) {
 	return 0;
 }
 
-static int rollback(lua_State *L) {
+int journal_rollback(lua_State *L) {
 	return call_without_limit(L, run_rollback);
 }
 
 static int run_undo(lua_State *L) {
 	struct journal *journal = check_journal(L);
-	if (journal->is_open) {
-		return luaL_error(L, "a transaction is open");
+	if (journal->is_open || journal->commits == 0) {
+		return luaL_error(L, journal->is_open ? "a transaction is open" : "there is no commit to undo");
 	}
-	commit_undo(L, journal, 1);
+	commit_undo(L, journal);
 	return 0;
 }
 
-static int undo(lua_State *L) {
-	luaL_checktype(L, 1, LUA_TTABLE);
+int journal_undo(lua_State *L) {
 	return call_without_limit(L, run_undo);
 }
 
@@ -111,9 +136,10 @@ LUAMOD_API int luaopen_agent_manager_internal_journal(lua_State *L) {
 		{"load", load},
 		{"fill_defaults", fill_defaults},
 		{"begin", begin},
-		{"rollback", rollback},
+		{"rollback", journal_rollback},
 		{"commit", commit},
-		{"undo", undo},
+		{"undo", journal_undo},
+		{"forget", forget},
 		{"check_defaults", check_defaults},
 		{"add_defaults", add_defaults},
 		{NULL, NULL},

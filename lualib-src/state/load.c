@@ -24,8 +24,10 @@ void load_check_defaults(lua_State *L, int defaults) {
 	}
 	FOR_EACH(L, defaults, key, value) {
 		check_field(L, &(struct check){.root = defaults}, key);
-		check_push_packed_key(L, defaults, key);
-		check_push_packed_value(L, defaults, key);
+		struct packed packed;
+		check_pack_key(L, defaults, key, &packed);
+		check_pack_value(L, defaults, key, &packed);
+		packed_release(&packed);
 	}
 }
 
@@ -36,15 +38,15 @@ void load_defaults(lua_State *L, int defaults) {
 	const int journal = lua_gettop(L), root = journal + 1;
 	tree_push_copy(L, defaults);
 	lua_pushvalue(L, root);
-	lua_setiuservalue(L, journal, PART_ROOT);
+	journal_set_at(L, journal, PART_ROOT);
 	lua_newtable(L);
-	lua_setiuservalue(L, journal, PART_NUMBERS);
+	journal_set_at(L, journal, PART_NUMBERS);
 	lua_newtable(L);
-	lua_setiuservalue(L, journal, PART_KEYS);
+	journal_set_at(L, journal, PART_KEYS);
 	push_key_set(L, root);
 	lua_pushvalue(L, -1);
-	lua_setiuservalue(L, journal, PART_DEFAULTED);
-	lua_setiuservalue(L, journal, PART_UNWRITTEN);
+	journal_set_at(L, journal, PART_DEFAULTED);
+	journal_set_at(L, journal, PART_UNWRITTEN);
 	if (journal_find(L) != NULL) {
 		tree_label(L, journal_push(L, PART_ROOT), SKYNET_LABEL_NONE);
 	}
@@ -104,7 +106,9 @@ static int unpack_field(lua_State *L) {
 		lua_pushinteger(L, integer);
 		lua_replace(L, KEY);
 	}
-	check_push_packed_key(L, VALUES, KEY);
+	struct packed usual;
+	check_pack_key(L, VALUES, KEY, &usual);
+	lua_pushlstring(L, usual.data, usual.size);
 	if (!lua_rawequal(L, -1, PACKED_KEY)) {
 		lua_pushliteral(L, "its key is not in the usual form");
 		lua_error(L);
@@ -164,8 +168,7 @@ void load_fields(lua_State *L, int fields) {
 		lua_pushvalue(L, spare);
 		journal_set(L, PART_SPARE);
 	}
-	lua_pushnil(L);
-	journal_set(L, PART_UNWRITTEN);
+	journal_clear(L, PART_UNWRITTEN);
 }
 
 static void write_spares(lua_State *L) {
@@ -183,17 +186,15 @@ static void write_spares(lua_State *L) {
 static int commit_spares(lua_State *L) {
 	struct journal *journal = journal_find(L);
 	write_spares(L);
-	if (commit_transaction(L, journal) > 0) {
-		commit_postpone(L, journal, lua_gettop(L));
-	}
-	return 0;
+	return commit_transaction(L, journal, NULL) == COMMIT_REFUSED ? lua_error(L) : 0;
 }
 
 void load_spare_defaults(lua_State *L, struct journal *journal) {
 	if (lua_isnil(L, journal_push(L, PART_SPARE))) {
 		return;
 	}
-	if (journal->has_changes) { // a migration may have moved stored values into a spare, so they are stored together
+	if (journal_has_changes(
+			journal)) { // a migration may have moved stored values into a spare, so they are stored together
 		write_spares(L);
 		return;
 	}

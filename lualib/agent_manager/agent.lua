@@ -103,7 +103,8 @@ local function on_manager_message(session, source, logged_command, ...)
 		end
 		return require("agent_manager.internal.orders")[...](select(2, ...))
 	elseif jobs.durable then
-		return run(requests, jobs.durable.command, nil, logged_command, ...)
+		run(requests, jobs.durable.run_command, nil, logged_command, ...)
+		return
 	elseif jobs.saver then
 		local circle = require("agent_manager.internal.saves").check_call(session, source)
 		if circle then
@@ -121,7 +122,8 @@ local function on_direct_message(_, _, logged_command, ...)
 			require("agent_manager.internal.direct").admit()
 		end
 		jobs.direct_at = skynet.hpc()
-		return run(requests, jobs.durable.command, nil, logged_command, ...)
+		run(requests, jobs.durable.run_command, nil, logged_command, ...)
+		return
 	end
 	reply(agent.serve(jobs.commands[logged_command] or error(("unknown command '%s'"):format(logged_command), 0), ...))
 end

@@ -8,7 +8,7 @@ local IS_SANITIZED = (os.getenv "SANITIZE" or "") ~= ""
 local STEPS = IS_SANITIZED and 50000 or 750000
 local ENOUGH_FOR_ANY_BUG = 3000000
 local PARTS = scenario.PARTS
-local Pipeline, Scheduler, Dispatcher = PARTS.Pipeline, PARTS.Scheduler, PARTS.Dispatcher
+local Scheduler, Dispatcher = PARTS.Scheduler, PARTS.Dispatcher
 
 -- Returns the first failure that contains `complaint`.
 local function simulate(parts, steps, complaint, seen)
@@ -72,6 +72,25 @@ local function with_method(class, name, method)
 	return setmetatable({ [class] = faulty }, { __index = PARTS })
 end
 
+-- The parts, but `plant(faulty, pipeline, host)` may give each pipeline other methods, or change its host.
+local function with_pipeline(plant)
+	local function new(host, ...)
+		local pipeline = PARTS.Pipeline.new(host, ...)
+		local faulty = setmetatable({}, {
+			__index = function(_, name)
+				local member = pipeline[name]
+				return type(member) ~= "function" and member
+					or member and function(_, ...)
+						return member(pipeline, ...)
+					end
+			end,
+		})
+		plant(faulty, pipeline, host)
+		return faulty
+	end
+	return setmetatable({ Pipeline = { new = new } }, { __index = PARTS })
+end
+
 -- The parts, but the database changes each commit before it stores it.
 local function with_commits(change)
 	return with_method("Database", "apply", function(self, row, commit)
@@ -86,53 +105,90 @@ local BUGS = {
 	{
 		"a reply does not wait for its commit",
 		"a reply shows state that is not stored",
-		with_method("Pipeline", "hold", function(self, waiter)
-			self.host.answer(waiter)
+		with_pipeline(function(faulty, _, host)
+			function faulty.hold(_, waiter)
+				host.answer(waiter)
+			end
 		end),
 	},
 	{
 		"a reply waits only for the commit in flight",
 		"a reply shows state that is not stored",
-		with_method("Pipeline", "hold", function(self, waiter)
-			table.insert(self.sent.waiters, waiter)
+		with_pipeline(function(faulty, pipeline, host)
+			local waiters = {}
+			function faulty.hold(_, waiter)
+				table.insert(waiters, waiter)
+			end
+			function faulty.settle(_, outcome, version)
+				while waiters[1] do
+					host.answer(table.remove(waiters, 1), outcome ~= "stored" and "store_failed" or nil)
+				end
+				pipeline:settle(outcome, version)
+			end
 		end),
 	},
-	{ "a commit has no timeout", "a reply waited too long", with_method("Pipeline", "expire", nothing) },
+	{
+		"a commit has no timeout",
+		"a reply waited too long",
+		with_pipeline(function(faulty)
+			faulty.expire = nothing
+		end),
+	},
+	{
+		"the newest change is forgotten, not the oldest",
+		"a transaction sees a wrong state",
+		with_pipeline(function(_, _, host)
+			function host.forget(count)
+				for _ = 1, count do
+					table.remove(host.undos)
+				end
+			end
+		end),
+	},
 	{
 		"transactions are undone oldest first",
 		"a transaction sees a wrong state",
-		with_method("Pipeline", "take_back", function(self, batch)
-			if batch and #batch > 1 then
-				table.insert(batch, table.remove(batch, 1))
+		with_pipeline(function(_, _, host)
+			local undo = host.undo
+			function host.undo()
+				table.insert(host.undos, (table.remove(host.undos, 1)))
+				undo()
 			end
-			Pipeline.take_back(self, batch)
 		end),
 	},
 	{
 		"a reminder runs although it was replaced",
 		"a dropped item ran",
-		with_method("Pipeline", "is_current", function(self)
-			return Pipeline.is_current(self)
+		with_pipeline(function(faulty, pipeline)
+			function faulty.is_current()
+				return pipeline:is_current()
+			end
 		end),
 	},
 	{
 		"stamps follow the clock back",
 		"a post overtook another",
-		with_method("Pipeline", "add", function(self, change)
-			self.clock = self.clock > self.host.stamp() + 1000000 and 0 or self.clock
-			Pipeline.add(self, change)
+		with_pipeline(function(_, _, host)
+			local send = host.send
+			function host.send(commit, items, since)
+				for _, post in ipairs(items and items.posts or {}) do
+					local stamp, writer = string.unpack(">i8i8", post.key)
+					if stamp > host.stamp() + 1000000 then
+						post.key = string.pack(">i8i8", host.stamp() + stamp % 1000, writer)
+					end
+				end
+				send(commit, items, since)
+			end
 		end),
 	},
 	{
 		"a commit in doubt is guessed to be lost",
 		"a stored change was undone",
-		with_method("Pipeline", "settle", function(self, outcome, version)
-			local is_guessed = self.problem and outcome == "stored"
-			Pipeline.settle(
-				self,
-				is_guessed and "cancelled" or outcome,
-				is_guessed and self.sent.commit.version or version
-			)
+		with_pipeline(function(faulty, pipeline)
+			function faulty.settle(_, outcome, version)
+				local is_guessed = pipeline.problem and outcome == "stored"
+				pipeline:settle(is_guessed and "cancelled" or outcome, version or { number = 0, writer = 0 })
+			end
 		end),
 	},
 	{

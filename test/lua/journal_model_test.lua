@@ -1,5 +1,6 @@
 -- Random transactions on a journal. The model is what a store would hold, and a copy of each table before each step.
 local call_with_failures = require "failing_lua_memory"
+local fields_of = require "support.journal_fields"
 local journal = require "agent_manager.internal.journal"
 local sharetable = require "skynet.sharetable"
 local skynet = require "skynet"
@@ -272,26 +273,39 @@ local function apply(fields)
 	return before
 end
 
+local function forget_some()
+	local forgotten = math.min(random(2), #history)
+	if forgotten > 0 then
+		journal.forget(forgotten)
+		history = table.move(history, forgotten + 1, #history, 1, {})
+		count "forget"
+	end
+end
+
 local function transact()
 	local snapshot = take_snapshot()
 	journal.begin()
-	for _ = 1, random(5) do
+	for _ = 1, random(random(8) == 1 and 40 or 5) do -- a long transaction gets an index
 		write_at_random()
+		if random(20) == 1 then
+			forget_some()
+		end
 	end
 	if random(5) > 1 then
 		local _, is_storable = survey()
 		local is_unchanged = matches_snapshot(snapshot)
-		local ok, fields, undo = try(journal.commit)
+		local ok, fields, size = try(journal.commit)
 		if not ok and (fields:find "not enough memory" or fields:find "stack overflow") then
 			count "commit out of memory"
-			ok, fields, undo = pcall(journal.commit)
+			ok, fields, size = pcall(journal.commit)
 		end
 		equal(ok, is_storable, tostring(fields))
 		if ok then
+			fields = fields_of(fields, size)
 			equal(fields == nil, is_unchanged)
 			count(fields and "commit" or "no change")
 			if fields then
-				history[#history + 1] = { undo = undo, snapshot = snapshot, store = apply(fields) }
+				history[#history + 1] = { snapshot = snapshot, store = apply(fields) }
 			else -- there is no undo for a change of metatables alone
 				for _, step in ipairs(history) do
 					step.has_other_metatables = true
@@ -308,7 +322,7 @@ end
 local function undo_some()
 	for _ = 1, math.min(random(4), #history) do
 		local step = table.remove(history)
-		until_done("undo", journal.undo, step.undo)
+		until_done("undo", journal.undo)
 		store = step.store
 		assert(matches_snapshot(step.snapshot))
 		if not step.has_other_metatables then
@@ -356,6 +370,7 @@ testing.case("the state is always what the store would give, and comes back in t
 		"two paths",
 		"other refusal",
 		"undo",
+		"forget",
 		"commit out of memory",
 		"rollback out of memory",
 		"undo out of memory",

@@ -1,4 +1,5 @@
 -- What the journal stores, refuses and says. journal_model_test.lua has the random transactions.
+local fields_of = require "support.journal_fields"
 local journal = require "agent_manager.internal.journal"
 local sharetable = require "skynet.sharetable"
 local skynet = require "skynet"
@@ -18,15 +19,20 @@ local function packed(values)
 end
 
 -- Runs a transaction, and returns the fields that it wrote.
-local function transact(body)
+local function transact(body, is_undone)
 	journal.begin()
 	body()
-	local fields, undo = journal.commit()
+	local fields = fields_of(journal.commit())
+	if is_undone then
+		journal.undo()
+	elseif fields then
+		journal.forget(1)
+	end
 	local values = fields and {}
 	for key, value in pairs(fields or {}) do
 		values[unpack(key)] = not value and DELETED or value == pack(nil) and NIL or unpack(value)
 	end
-	return values, undo
+	return values
 end
 
 local function loaded(defaults, stored)
@@ -52,12 +58,11 @@ case("only changed fields are written, and the first change also writes the defa
 		end),
 		nil
 	)
-	local fields, undo = transact(function()
+	local fields = transact(function()
 		state.gold = 5
-	end)
+	end, true)
 	equal(fields, { gold = 5, bag = {} })
-	journal.undo(undo)
-	raises("only the newest", journal.undo, undo)
+	raises("no commit to undo", journal.undo)
 	equal(
 		transact(function()
 			state.gold = 6
@@ -85,6 +90,37 @@ case("numbers that are equal but stored differently are changes, and NaN is not"
 		state.one, state.zero, state.nan = 1.0, -state.zero, state.nan
 	end)
 	equal({ math.type(fields.one), 1 / fields.zero, fields.nan }, { "float", -math.huge })
+end)
+
+case("a whole float is the same key as its integer, and nil and NaN are no keys", function()
+	local state = loaded({}, { [1] = 1 })
+	journal.begin()
+	state[1.0], state[2.0] = 5, 6
+	state[1] = 7
+	raises("index is nil", assign, state, nil, 1)
+	raises("index is NaN", assign, state, 0 / 0, 1)
+	equal(fields_of(journal.commit()), packed { 7, 6 })
+	journal.undo()
+	equal(state, { 1 })
+end)
+
+case("a commit of one field makes no garbage", function()
+	local state = loaded({}, { gold = 0, bag = { axe = 0 } })
+	local function earn()
+		journal.begin()
+		state.gold, state.bag.axe = state.gold + 1, state.gold + 1
+		skynet.trash(journal.commit())
+		journal.forget(1)
+	end
+	collectgarbage "stop"
+	earn()
+	local before = collectgarbage "count"
+	for _ = 1, 100 do
+		earn()
+	end
+	local after = collectgarbage "count"
+	collectgarbage "restart"
+	equal(after, before)
 end)
 
 case("a load fills the tables of the defaults, and a migration sees only what was stored", function()

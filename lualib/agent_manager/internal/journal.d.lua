@@ -2,8 +2,6 @@
 -- For editors and the type checker: what makes a durable agent's state transactional. Never loaded.
 -- lualib-src/state/journal.h explains how it works.
 
----@class agent_manager.Undo
-
 local journal = {}
 
 ---Makes the service's state: a deep copy of the defaults. A write to it raises, except in a transaction. An earlier
@@ -39,12 +37,16 @@ function journal.rollback() end
 
 ---Ends the transaction. Shared tables in the state become copies. Raises, with a key path, for what cannot be
 ---stored; the transaction then stays open.
----@return table<string, string|false>? fields by packed key; false deletes a field. Nil if nothing has changed
----@return agent_manager.Undo? undo
+---@return lightuserdata? fields as in lualib-src/state/packed_commit.h, for skynet.trash. Nil if nothing has changed
+---@return integer? size
 function journal.commit() end
 
----Takes back the newest commit that has not been undone. No transaction may be open. Memory is as for `rollback`.
----@param undo agent_manager.Undo
-function journal.undo(undo) end
+---Takes back the newest commit that is neither undone nor forgotten. No transaction may be open. Memory is as for
+---`rollback`.
+function journal.undo() end
+
+---Lets go of what it would take to undo the oldest commits.
+---@param count integer
+function journal.forget(count) end
 
 return journal

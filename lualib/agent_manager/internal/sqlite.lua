@@ -13,10 +13,12 @@ local MAY_PASS = { [5] = true, [6] = true, [7] = true, [10] = true, [13] = true,
 
 ---@alias agent_store.Rows any[][]
 
----Statements that the thread runs in one go. Both methods return the statement's number in the script.
+---Statements that the thread runs in one go. Each method returns the statement's number in the script.
 ---@class agent_store.Script
 ---@field add fun(self: agent_store.Script, sql: string, ...): integer
----@field add_if_no_rows fun(self: agent_store.Script, sql: string, ...): integer runs if the last `add` gave no row
+---@field add_if_no_rows fun(self: agent_store.Script, sql: string, ...): integer runs if the last other step gave no row
+---Writes an agent's version and fields. If its stored version is another, this gives the row (number, writer) instead.
+---@field add_commit fun(self: agent_store.Script, commit: agent_store.PackedCommit): integer
 
 ---@class agent_store.SQLite
 ---@field private native any

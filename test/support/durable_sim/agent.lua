@@ -1,5 +1,6 @@
 -- A model of a durable agent's service, around the real pipeline. It takes the steps of the files in
 -- agent_manager/internal/durable/ that need a real service: transactions.lua, turns.lua, inbox.lua and setup.lua.
+local commits = require "agent_manager.internal.commits"
 local game = require "support.durable_sim.game"
 
 local yield = coroutine.yield
@@ -48,7 +49,7 @@ function Agent:on_settled(outcome, version)
 end
 
 function Agent:make_host()
-	local world, node, host = self.world, self.node, {}
+	local world, node, host = self.world, self.node, { undos = {} }
 	local function on_settled(outcome, version)
 		self:on_settled(outcome, version)
 	end
@@ -61,9 +62,9 @@ function Agent:make_host()
 		return node:stamp()
 	end
 
-	function host.send(commit, since)
-		self.referee:sent(commit, self.entry)
-		node.store:call(self, on_settled, "commit", commit)
+	function host.send(commit, items, since)
+		self.referee:sent(commits.unpack(commit), self.entry)
+		node.store:call(self, on_settled, "commit", commit, items)
 		self.expires_at = since + node.settings.wait_timeout
 		self.set_timer(self.expires_at)
 	end
@@ -72,9 +73,13 @@ function Agent:make_host()
 		node.store:call(self, nil, "cancel", "players", self.id)
 	end
 
-	function host.undo(old)
-		for key, value in pairs(old) do
-			self.state[key] = value or nil
+	function host.undo()
+		self:restore_fields(table.remove(host.undos))
+	end
+
+	function host.forget(count)
+		for _ = 1, count do
+			assert(table.remove(host.undos, 1), "a change is forgotten twice")
 		end
 	end
 
@@ -156,6 +161,12 @@ function Agent:write(key, value)
 	self.state[key], change.fields[key] = value, value or false
 end
 
+function Agent:restore_fields(old)
+	for key, value in pairs(old) do
+		self.state[key] = value or nil
+	end
+end
+
 local function append(owner, name, value)
 	local list = owner[name] or {}
 	owner[name], list[#list + 1] = list, value
@@ -187,7 +198,9 @@ function Agent:transact(action, argument)
 	pipeline:begin()
 	local has_raised = action(self, entry, argument)
 	if has_raised and change.undo then
-		self.host.undo(change.undo)
+		self:restore_fields(change.undo)
+	elseif change.undo then
+		table.insert(self.host.undos, change.undo)
 	end
 	if has_raised or not next(change) then
 		change = nil

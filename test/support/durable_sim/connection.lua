@@ -1,12 +1,14 @@
 -- A connection to the model database, over a network that loses requests and answers, and may deliver a request long
 -- after its sender has given up. A request that has left also arrives if its node dies.
+local commits = require "agent_manager.internal.commits"
+
 local random = math.random
 
 local Connection = { FAILURE = "the database did not answer" }
 Connection.__index = Connection
 
 function Connection.new(sim, peer)
-	return setmetatable({ sim = sim, world = sim.world, peer = peer }, Connection)
+	return setmetatable({ sim = sim, world = sim.world, peer = peer, takes_packed = random(2) == 1 }, Connection)
 end
 
 function Connection:draw_fault()
@@ -44,10 +46,18 @@ function Connection:request(method, first, second, third)
 	return result
 end
 
-for _, method in ipairs { "load", "commit", "inboxes", "receivers", "schedule", "retry" } do
+for _, method in ipairs { "load", "inboxes", "receivers", "schedule", "retry" } do
 	Connection[method] = function(self, first, second, third)
 		return self:request(method, first, second, third)
 	end
+end
+
+function Connection:commit(batch)
+	local tables = {}
+	for index, commit in ipairs(batch) do
+		tables[index] = self.takes_packed and type(commit) == "string" and commits.unpack(commit) or commit
+	end
+	return self:request("commit", tables)
 end
 
 return Connection

@@ -69,8 +69,12 @@ function Referee:consume(agent, entry, found)
 	return item
 end
 
+local function name_of(version)
+	return string.pack("jj", version.number, version.writer)
+end
+
 function Referee:sent(commit, entry)
-	self.entry_by_version[commit.version] = entry
+	self.entry_by_version[name_of(commit.version)] = entry
 end
 
 -- A stale copy cannot know whether its last commit is stored, and it never serves again.
@@ -210,7 +214,7 @@ end
 
 function Referee:committed(commit)
 	local entry, account =
-		self.entry_by_version[commit.version], commit.manager == "players" and self.accounts[commit.id]
+		self.entry_by_version[name_of(commit.version)], commit.manager == "players" and self.accounts[commit.id]
 	if entry then
 		self:book(account, entry)
 	end

@@ -1,5 +1,6 @@
 -- A model of the store's service, around the real scheduler and outbox. It takes the steps of service/agent_store.lua.
 local Connection = require "support.durable_sim.connection"
+local commits = require "agent_manager.internal.commits"
 
 -- Seconds before a lane's next attempt, by its failures in a row.
 local PAUSES = { 0, 0.01, 0.05, 0.1, 0.25, 0.5 }
@@ -53,8 +54,8 @@ end
 
 local commands = {}
 
-function commands.commit(self, caller, respond, commit)
-	self.scheduler:commit(commit, respond, caller)
+function commands.commit(self, caller, respond, commit, items)
+	self.scheduler:commit(items and commits.unpack(commit, items) or commit, respond, caller)
 end
 
 function commands.cancel(self, caller, _, manager, id)

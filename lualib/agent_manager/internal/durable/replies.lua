@@ -40,6 +40,14 @@ function replies.error_failure(raised, traceback)
 	return { code = "error", message = message, executed = true, raised = raised, traceback = traceback or "" }
 end
 
+---@param raised any by the running transaction
+---@return agent_manager.Failure
+function replies.transaction_failure(raised)
+	local traceback = transactions.traceback
+	transactions.traceback = nil
+	return replies.error_failure(raised, traceback)
+end
+
 ---@param count integer of transactions
 ---@param sends integer among them
 function replies.report_lost(count, sends)
@@ -53,7 +61,6 @@ end
 ---@param cause? string if the store's service failed the commit
 function replies.stop_as_stale(cause)
 	skynet._report(replies.describe("it stops, because " .. (cause or "another copy has written to the store")))
-	skynet.send(jobs.manager, "lua", "stale")
 	skynet.fork(skynet.exit)
 end
 
@@ -67,6 +74,15 @@ local function tell_caller(source, session, is_try, failure)
 	else
 		core.fail(source, session, failure.code, failure.message .. (failure.traceback or ""))
 	end
+end
+
+---Fails a command whose reply has waited in the pipeline.
+---@param source integer
+---@param session integer
+---@param is_try boolean
+---@param problem agent_manager.StoreProblem
+function replies.fail_reply(source, session, is_try, problem)
+	tell_caller(source, session, is_try, replies.store_failure(problem))
 end
 
 ---Fails the request that this task handles, unless the command has answered it.
@@ -108,12 +124,10 @@ end
 
 ---A command may have kept its request for later, by skynet.response. If the command is not stored, the request fails,
 ---so that the later reply cannot confirm it.
-function replies.tie_own_request()
-	local session = transactions.session
-	transactions.session = false
-	if not skynet.context() then
-		add_to_transaction { source = transactions.source, session = session }
-	end
+---@param source integer
+---@param session integer
+function replies.tie_request(source, session)
+	add_to_transaction { source = source, session = session }
 end
 
 ---Keeps a reply back until all that its maker could have seen is stored.
@@ -124,9 +138,7 @@ end
 ---@return boolean is_held
 function replies.hold(source, session, message_type, payload)
 	local reply = { source = source, session = session, type = message_type, payload = payload }
-	local is_own = session == transactions.session and source == transactions.source
-	if is_own or skynet._transaction == core.running() then
-		transactions.session = not is_own and transactions.session
+	if transactions.disown_request(source, session) or skynet._transaction == core.running() then
 		add_to_transaction(reply)
 	elseif transactions.pipeline then
 		transactions.pipeline:hold { reply }
@@ -136,13 +148,10 @@ function replies.hold(source, session, message_type, payload)
 	return true
 end
 
----@param held agent_manager.HeldReplies|agent_manager.StoreWaiter
+---@param held agent_manager.HeldReplies
 ---@param problem? agent_manager.StoreProblem
 function replies.release(held, problem)
 	local failure = problem and replies.store_failure(problem) or held.failure
-	if held.reply then
-		tell_caller(held.source, held.session, held.is_try, assert(failure))
-	end
 	for _, reply in ipairs(held) do
 		if failure then
 			core.fail(reply.source, reply.session, failure.code, failure.message)

@@ -1,5 +1,4 @@
 -- Makes an agent durable: agent.state, and then the load of what is stored.
-local Pipeline = require "agent_manager.internal.durable.pipeline"
 local hooks = require "agent_manager.internal.durable.hooks"
 local jobs = require "agent_manager.internal.jobs"
 local journal = require "agent_manager.internal.journal"
@@ -134,7 +133,7 @@ function setup.load(id, is_frozen, order)
 		return ("its state could not be loaded: %s"):format(record)
 	end
 	jobs.id, jobs.max_waiting = id, order.max_waiting or math.maxinteger
-	transactions.pipeline = Pipeline.new(transactions, order.manager, tostring(id), record, writer, version)
+	transactions.pipeline = transactions:open(order.manager, tostring(id), record, writer, version, jobs)
 	local cause, traceback = restore(record)
 	if not cause then
 		cause, traceback = hooks(jobs.behaviour.on_load, true, id, is_frozen)

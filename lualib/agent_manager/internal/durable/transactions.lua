@@ -1,99 +1,115 @@
 -- Runs a durable agent's code as transactions, one at a time, and connects them to the pipeline and the store.
+-- lualib-src/durable/runner.c does what every transaction needs, and calls this file for the rest.
 --
 -- `skynet._transaction` is the task whose turn it is. A transaction gives up its turn as soon as its function ends.
 -- Its reply then waits in the pipeline until it is stored, while the next transaction runs.
 --
 -- Every durable agent loads this file, so what only some of them need is in other files.
 local jobs = require "agent_manager.internal.jobs"
-local journal = require "agent_manager.internal.journal"
 local skynet = require "skynet"
 
 local STORE <const> = ".agent_store"
 local REPLIES <const> = "agent_manager.internal.durable.replies"
-local TURNS <const> = "agent_manager.internal.durable.turns"
 
 ---How a transaction waits for its turn.
 ---@class agent_manager.Terms
 ---@field try_name? string by which try_call may withdraw it
 ---@field timeout? number seconds, in place of wait_timeout
 
----What waits in the pipeline: a task, a command's reply, or the replies that a program has given by itself.
+---A task that waits in the pipeline.
 ---@class agent_manager.StoreWaiter
 ---@field thread? thread until it is answered
----@field problem? agent_manager.StoreProblem for that task
----@field source? integer
----@field session? integer
----@field reply? string
----@field is_try? boolean the caller is try_call
+---@field problem? agent_manager.StoreProblem
 
----@class agent_manager.Transactions: agent_manager.PipelineHost
+---The functions among these fields are runner.c's.
+---@class agent_manager.Transactions
 ---@field pipeline agent_manager.Pipeline from the load on
 ---@field change agent_manager.Change|false the running transaction's posts and reminders
 ---@field replies agent_manager.HeldReplies|false what it has given to skynet.ret and skynet.response
----@field session integer|false|nil of its command's request, unless the command has returned and left that unanswered
----@field source? integer
+---@field traceback? string of the error that it has just raised
 ---@field refusal? string why the latest commit was too large for the store
----@field pass_turn? fun() set once a transaction has had to wait
-local transactions = { change = false, replies = false, undo = journal.undo }
+---@field pass_turn fun()|false set once a transaction has had to wait
+---Takes the arguments of Pipeline.new, and then `jobs`.
+---@field open fun(self: agent_manager.Transactions, ...: any): agent_manager.Pipeline
+---Runs `action(...)` as a transaction when its turn comes. It is not stored yet when this returns.
+---@field run fun(terms?: agent_manager.Terms, action: function, ...: any): agent_manager.Failure?, ...
+---As `command`, for a caller that has a parameter `logged_command`.
+---@field run_command fun(terms?: agent_manager.Terms, name: any, ...: any)
+---Whether this is the unanswered request of the running transaction's command. If so, it now counts as answered.
+---@field disown_request fun(source: integer, session: integer): boolean
+---Whether `on_sent` and `on_store_answer` are to be called also for a commit that is simply stored.
+---@field watch fun(is_watched: boolean)
+---Guards each step. It rolls back the transaction of a task that is killed, and calls `stop` for an error.
+---@field __close fun(self: agent_manager.Transactions, problem: any)
+local transactions = { change = false, replies = false, pass_turn = false }
 
----@type string?
-local traceback
+require "agent_manager.internal.durable.runner"(transactions)
+setmetatable(transactions, transactions --[[@as table]])
+
 local has_timer = false
 -- An agent that commits after a pause will probably be idle again soon. One that is busy tidies only when it pauses.
 local was_idle = false
 
--- The pipeline's host
-
+---@return number seconds on the clock of `pipeline.sent`
 function transactions.now()
 	return skynet.hpc() / 1e9
 end
 
-function transactions.stamp()
-	return math.floor(skynet.time() * 1e6)
-end
+-- Commits
 
 -- One timer serves all commits, which is cheaper than setting and cancelling one for each.
 local function watch_deadline()
 	local _ <close> = transactions
-	local sent = transactions.pipeline.sent
-	local left = sent and sent.since + jobs.wait_timeout - transactions.now() or 0
+	local since = transactions.pipeline.sent
+	local left = since and since + jobs.wait_timeout - transactions.now() or 0
 	has_timer = left > 0
 	if has_timer then
 		skynet.timeout(left * 100, watch_deadline)
 	else
+		transactions.watch(true)
 		transactions.pipeline:expire()
 		skynet._tidy()
 	end
 end
 
-local function on_store_answer(ok, payload, size)
-	local _ <close> = transactions
+---It runs outside any task, unless the commit could not be sent.
+---@param ok? boolean
+---@param payload? string
+function transactions.on_store_answer(ok, payload)
 	if ok then
-		local outcome, version, refusal = skynet.unpack(payload, size)
+		local outcome, version, refusal = skynet.unpack(payload)
 		transactions.refusal = refusal
 		transactions.pipeline:settle(outcome, version)
 	else
 		transactions.pipeline:settle "stale" -- nothing is known about the commit, and only a new load can find out
 	end
+	transactions.watch(not has_timer or transactions.refusal ~= nil)
 	if transactions.pass_turn then
 		transactions.pass_turn()
 	end
 	if transactions.pipeline.problem == "stale" then
-		require(REPLIES).stop_as_stale(not ok and payload and skynet.tostring(payload, size) or nil)
+		require(REPLIES).stop_as_stale(not ok and payload or nil)
 	elseif was_idle then
 		was_idle = false
-		skynet._tidy()
+		skynet.fork(skynet._tidy)
 	end
 end
 
-function transactions.send(commit, since)
+---@param is_sent boolean false if there is no store
+function transactions.on_sent(is_sent)
 	transactions.refusal = nil
-	if not skynet._expect(STORE, "lua", on_store_answer, "commit", commit) then
-		skynet.timeout(0, on_store_answer)
+	if not is_sent then
+		skynet.timeout(0, transactions.on_store_answer)
 	elseif not has_timer then
-		skynet.timeout((since + jobs.wait_timeout - transactions.now()) * 100, watch_deadline)
+		skynet.timeout((transactions.pipeline.sent + jobs.wait_timeout - transactions.now()) * 100, watch_deadline)
 		has_timer, was_idle = true, true
 	end
+end
+
+-- The rest of the pipeline's host
+
+function transactions.stamp()
+	return math.floor(skynet.time() * 1e6)
 end
 
 function transactions.cancel()
@@ -106,9 +122,7 @@ end
 
 ---@param waiter agent_manager.StoreWaiter|agent_manager.HeldReplies|agent_manager.Stopwatch
 function transactions.answer(waiter, problem)
-	if waiter.reply and not problem then
-		skynet._answer(waiter.source, waiter.session, waiter.reply)
-	elseif waiter.thread then
+	if waiter.thread then
 		skynet.wakeup(waiter.thread)
 		waiter.thread, waiter.problem = nil, problem
 	elseif waiter.on_settled then
@@ -120,105 +134,14 @@ end
 
 -- Transactions
 
-local function note_traceback(raised)
-	traceback = debug.traceback("", 2)
-	return raised
-end
-
----Commits or rolls back the running transaction, and passes the turn on.
----@param ok boolean
----@param ... any its results, or its error
----@return agent_manager.Failure? failure
----@return any ...
-local function conclude(ok, ...)
-	local is_send = transactions.session == 0
-	if is_send then
-		transactions.session = false
-	elseif transactions.session then
-		require(REPLIES).tie_own_request()
-	end
-	local change, replies, failure = transactions.change or nil, transactions.replies, nil
-	local fields, undo = ..., nil
-	if ok then
-		ok, fields, undo = pcall(journal.commit)
-	end
-	if not ok then
-		journal.rollback()
-		change, failure, traceback = nil, require(REPLIES).error_failure(fields, traceback), nil
-	elseif change then
-		change.fields, change.undo = fields, undo
-	elseif fields then
-		change = { fields = fields, undo = undo }
-	end
-	skynet._transaction, transactions.change, transactions.replies = false, false, false
-	local problem = transactions.pipeline:finish(change, is_send)
-	if problem then
-		failure = require(REPLIES).store_failure(problem)
-	end
-	if replies then
-		replies.failure = failure
-		transactions.pipeline:hold(replies)
-	end
-	if transactions.pass_turn then
-		transactions.pass_turn()
-	end
-	return failure, ...
-end
-
----Guards each step. It rolls back the transaction of a task that is killed. The user's errors never get here. Any other
----error, such as a lack of memory, may have left the state and the pipeline in disagreement: only a load mends that.
+---The user's errors never get here. Any other error, such as a lack of memory, may have left the state and the pipeline
+---in disagreement: only a load mends that.
 ---@param problem any
-function transactions.__close(_, problem)
-	if problem then
-		local has_text, text =
-			pcall(string.format, "a durable agent stops, because it could not finish a step: %s", problem)
-		pcall(skynet._report, has_text and text or "a durable agent stops, because it has not enough memory")
-		skynet.exit()
-	elseif skynet._transaction and skynet._transaction == coroutine.running() then
-		conclude(false, "its handler was killed")
-	end
-end
-
-setmetatable(transactions, transactions --[[@as table]])
-
----Runs `action(...)` as a transaction when its turn comes. It is not stored yet when this returns.
----@param terms? agent_manager.Terms
----@param action function
----@param ... any
----@return agent_manager.Failure? failure
----@return any ... its results
-function transactions.run(terms, action, ...)
-	local pipeline = transactions.pipeline
-	if skynet._transaction or pipeline.problem then
-		local refusal = require(TURNS).wait(terms)
-		if refusal then
-			return refusal
-		end
-	end
-	skynet._transaction = skynet._running()
-	pipeline:begin()
-	journal.begin()
-	local _ <close> = transactions
-	return conclude(xpcall(action, note_traceback, ...))
-end
-
--- Commands
-
----@return string? reply unless nobody waits for it, or the command has answered by itself
-local function pack_reply(...)
-	local session = skynet.context()
-	if session and session ~= 0 then
-		transactions.session = false
-		return skynet.packstring(...)
-	end
-	return nil
-end
-
----Packing is part of the transaction: a later one must not change the reply, and it may raise.
----@param command function
-local function run_command(command, ...)
-	transactions.session, transactions.source = skynet.context()
-	return pack_reply(command(...))
+function transactions.stop(problem)
+	local has_text, text =
+		pcall(string.format, "a durable agent stops, because it could not finish a step: %s", problem)
+	pcall(skynet._report, has_text and text or "a durable agent stops, because it has not enough memory")
+	skynet.exit()
 end
 
 ---Runs the command of the message that this task handles, and answers it.
@@ -226,21 +149,7 @@ end
 ---@param logged_command any
 ---@param ... any
 function transactions.command(terms, logged_command, ...)
-	local command = jobs.commands[logged_command]
-	if not command then
-		return require(REPLIES).refuse_unknown(terms, logged_command)
-	end
-	local failure, reply = transactions.run(terms, run_command, command, ...)
-	if failure then
-		require(REPLIES).fail_command(terms, failure)
-	elseif reply then
-		local source, session = skynet._take_request()
-		if transactions.pipeline.sent then
-			transactions.pipeline:hold { source = source, session = session, reply = reply, is_try = terms ~= nil }
-		else
-			skynet._answer(source, session, reply)
-		end
-	end
+	transactions.run_command(terms, logged_command, ...)
 end
 
 -- The answers to the manager's orders do not depend on the state.
@@ -249,7 +158,7 @@ skynet._hold_replies(function(source, ...)
 end)
 
 function skynet._on_transaction_queued(lock)
-	require(TURNS).note_lock(lock)
+	require("agent_manager.internal.durable.turns").note_lock(lock)
 end
 
 return transactions

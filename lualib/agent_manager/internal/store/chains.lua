@@ -9,7 +9,7 @@
 ---@field id string
 ---@field respond agent_store.Respond
 ---@field behind? agent_store.Operation the next one in the agent's chain
----@field write? agent_store.Commit what its write step sends
+---@field write? any a commit, which may be packed: what its write step sends
 ---@field is_sent? boolean a write has left, and may have been made
 ---@field is_in_doubt? boolean a write has failed
 ---@field is_over? boolean it has been answered, though it may still be in a queue

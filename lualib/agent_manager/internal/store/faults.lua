@@ -35,6 +35,9 @@ return function(connection, fault)
 	local call = FAULTS[fault] or error(("there is no fault %q"):format(fault), 0)
 	return setmetatable({}, {
 		__index = function(_, name)
+			if type(connection[name]) ~= "function" then
+				return connection[name]
+			end
 			return function(_, ...)
 				return call(connection[name], connection, ...)
 			end

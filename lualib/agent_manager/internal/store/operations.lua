@@ -5,6 +5,7 @@
 -- version was stored before. To be sure that a commit in doubt is never stored, an empty commit, the fence, takes the
 -- version that it expects.
 local chains = require "agent_manager.internal.store.chains"
+local commits = require "agent_manager.internal.commits"
 
 local conclude, read_inbox, read_record, write = chains.conclude, chains.read_inbox, chains.read_record, chains.write
 
@@ -33,6 +34,16 @@ end
 
 -- Commits
 
+---A packed commit becomes a table only when something has to look into it.
+---@param op agent_store.Operation
+local function unpack_commit(op)
+	local packed = op.commit
+	if type(packed) == "string" then
+		op.commit = commits.unpack(packed)
+		op.write = op.write and op.commit
+	end
+end
+
 ---An agent sets a large post aside without its body, for which it may not have the memory.
 ---@param scheduler agent_store.Scheduler
 ---@param op agent_store.Operation
@@ -53,7 +64,7 @@ end
 ---@type agent_store.Steps
 local COMMIT = {
 	begin = function(scheduler, op)
-		if op.commit.failed then
+		if type(op.commit) == "table" and op.commit.failed then
 			return write_with_bodies(scheduler, op)
 		end
 		write(scheduler, op, op.commit)
@@ -86,11 +97,16 @@ local function settle(scheduler, op, stored)
 end
 
 function COMMIT.on_written(scheduler, op, conflict)
+	if not conflict and type(op.write) == "string" then
+		return conclude(scheduler, op, true, "stored")
+	end
+	unpack_commit(op)
 	settle(scheduler, op, conflict or op.write.version)
 end
 
 -- The fence must keep the stored schema and clock, so a cancelled commit reads the record first.
 function COMMIT.on_record(scheduler, op, record)
+	unpack_commit(op)
 	if is_same(record.version, op.commit.expected) then
 		write(scheduler, op, empty_commit(op, record, scheduler.host.new_writer()))
 	else
@@ -159,4 +175,4 @@ function ERASE.on_written(scheduler, op, conflict)
 	conclude(scheduler, op, true)
 end
 
-return { COMMIT = COMMIT, ERASE = ERASE, INBOX = INBOX, LOAD = LOAD }
+return { COMMIT = COMMIT, ERASE = ERASE, INBOX = INBOX, LOAD = LOAD, unpack_commit = unpack_commit }

@@ -5,10 +5,11 @@
 local Fifo = require "agent_manager.internal.fifo"
 local announce = require "agent_manager.internal.store.notices"
 local chains = require "agent_manager.internal.store.chains"
+local commits = require "agent_manager.internal.commits"
 local operations = require "agent_manager.internal.store.operations"
 
 local COMMIT, ERASE, INBOX, LOAD = operations.COMMIT, operations.ERASE, operations.INBOX, operations.LOAD
-local conclude, submit = chains.conclude, chains.submit
+local conclude, submit, unpack_commit = chains.conclude, chains.submit, operations.unpack_commit
 
 local MOST_WRITES, MOST_READS = 1000, 128 -- in a batch
 local MOST_BYTES = 4 << 20 -- in a batch of writes, unless it is one commit
@@ -52,14 +53,17 @@ end
 
 ---Answers "stored"; "cancelled", the version to go on from, and the cause if the commit was too large for the store; or
 ---"stale" and whether it may have been stored.
----@param commit agent_store.Commit
+---@param commit agent_store.Commit|agent_store.PackedCommit
 ---@param respond agent_store.Respond
 ---@param sender? any for `cancel`
 function Scheduler:commit(commit, respond, sender)
-	submit(
-		self,
-		{ kind = COMMIT, manager = commit.manager, id = commit.id, respond = respond, commit = commit, sender = sender }
-	)
+	local manager, id
+	if type(commit) == "string" then
+		manager, id = commits.agent_of(commit)
+	else
+		manager, id = commit.manager, commit.id
+	end
+	submit(self, { kind = COMMIT, manager = manager, id = id, respond = respond, commit = commit, sender = sender })
 end
 
 ---Has the sender's waiting commit settled without trying it again. It may still turn out to be stored.
@@ -74,6 +78,7 @@ function Scheduler:cancel(manager, id, sender)
 	if op and op.is_sent then
 		op.is_cancelled = true
 	elseif op then
+		unpack_commit(op)
 		conclude(self, op, true, "cancelled", op.commit.expected)
 	end
 end
@@ -143,9 +148,12 @@ end
 
 -- Batches
 
----@param commit agent_store.Commit
+---@param commit agent_store.Commit|agent_store.PackedCommit
 ---@return integer bytes roughly
 local function size_of(commit)
+	if type(commit) == "string" then
+		return #commit
+	end
 	local size = 0
 	for key, value in next, commit.fields or NONE do
 		size = size + #key + (value and #value or 0)
@@ -218,14 +226,17 @@ end
 
 ---@type agent_store.Job
 local function write_commits(self, connection)
-	local batch, commits = take_batch(self, self.writes, MOST_WRITES), {}
+	local batch, writes = take_batch(self, self.writes, MOST_WRITES), {}
 	if not batch[1] then
 		return nil
 	end
 	for i, op in ipairs(batch) do
-		op.is_sent, commits[i] = true, op.write
+		if not connection.takes_packed then
+			unpack_commit(op)
+		end
+		op.is_sent, writes[i] = true, op.write
 	end
-	local ok, conflicts = pcall(connection.commit, connection, commits)
+	local ok, conflicts = pcall(connection.commit, connection, writes)
 	if not ok then
 		if #batch == 1 and type(conflicts) == "table" and conflicts.code == "too_large" then
 			batch[1].is_cancelled, batch[1].refusal = true, conflicts.message -- each repeat would hold up other agents

@@ -1,10 +1,12 @@
 -- The store in an SQLite file. types.d.lua describes the methods.
 --
--- Each method sends one script to the file's thread. A commit begins with a query that gives a row only for a conflict,
--- and its writes run only if that query gave none. So a whole batch needs one trip to the thread, and one sync.
+-- Each method sends one script to the file's thread. A commit begins with a step that writes the version and the
+-- fields (lualib-src/sqlite/agent_commit.c). It gives a row only for a conflict, and the commit's other writes run only
+-- if it gave none. So a whole batch needs one trip to the thread, and one sync.
 --
 -- Tables with large values keep their row ids. Without them, SQLite would read a whole value to compare its key.
 local SQLite = require "agent_manager.internal.sqlite"
+local commits = require "agent_manager.internal.commits"
 local largest_body = require "agent_manager.internal.store.largest_body"
 
 local FORMAT = 1
@@ -36,16 +38,12 @@ local SCHEMA = {
 -- What an agent has besides its record.
 local PART_TABLES = { "agent_fields", "agent_posts", "agent_failed_posts", "agent_reminders" }
 
-local FIND_CONFLICT = [[SELECT ifnull(number, 0), ifnull(writer, 0)
-	FROM (SELECT 1) LEFT JOIN agent_records ON manager = ? AND id = ?
-	WHERE ifnull(number, 0) != ? OR ifnull(writer, 0) != ?]]
 local PUT_RECORD = "REPLACE INTO agent_records VALUES (?, ?, ?, ?, ?, ?)"
 local PUT_FIELD = [[INSERT INTO agent_fields VALUES (?, ?, ?, ?)
 	ON CONFLICT (manager, id, key) DO UPDATE SET value = excluded.value]]
 local PUT_POST = "REPLACE INTO agent_posts VALUES (?, ?, ?, ?)"
 local PUT_FAILED = "REPLACE INTO agent_failed_posts VALUES (?, ?, ?, ?, ?)"
 local PUT_REMINDER = "REPLACE INTO agent_reminders VALUES (?, ?, ?, ?, ?)"
-local DELETE_FIELD = "DELETE FROM agent_fields WHERE manager = ? AND id = ? AND key = ?"
 local DELETE_POST = "DELETE FROM agent_posts WHERE manager = ? AND id = ? AND key = ?"
 local DELETE_REMINDER = "DELETE FROM agent_reminders WHERE manager = ? AND id = ? AND name = ?"
 
@@ -53,7 +51,7 @@ local NONE = {}
 
 ---@class agent_store.SQLiteConnection: agent_store.Connection
 ---@field package file agent_store.SQLite
-local Connection = {}
+local Connection = { takes_packed = true }
 Connection.__index = Connection
 
 ---@param message string
@@ -246,30 +244,22 @@ end
 
 ---@param script agent_store.Script
 ---@param commit agent_store.Commit
-local function add_changes(script, commit)
-	local add, manager, id, version = script.add_if_no_rows, commit.manager, commit.id, commit.version
-	add(script, PUT_RECORD, manager, id, version.number, version.writer, commit.schema, commit.clock)
-	for key, value in next, commit.fields or NONE do
-		if value then
-			add(script, PUT_FIELD, manager, id, key, value)
-		else
-			add(script, DELETE_FIELD, manager, id, key)
-		end
+---@return integer step which gives a row for a conflict
+local function add_table(script, commit)
+	local step = script:add_commit(commits.pack(commit))
+	for _, name in ipairs(commit.erases and PART_TABLES or NONE) do
+		script:add_if_no_rows(("DELETE FROM %s WHERE manager = ? AND id = ?"):format(name), commit.manager, commit.id)
 	end
-	if commit.erases then
-		for _, name in ipairs(PART_TABLES) do
-			add(script, ("DELETE FROM %s WHERE manager = ? AND id = ?"):format(name), manager, id)
-		end
-	elseif commit.reminders or commit.posts or commit.consumed or commit.failed then
-		add_inbox_changes(script, commit)
-	end
+	add_inbox_changes(script, commit)
+	return step
 end
 
-function Connection:commit(commits)
+function Connection:commit(batch)
 	local script, checks = begin(self.file, true), {}
-	for i, commit in ipairs(commits) do
-		checks[i] = script:add(FIND_CONFLICT, commit.manager, commit.id, commit.expected.number, commit.expected.writer)
-		add_changes(script, commit)
+	local add_packed = script.add_commit
+	for i = 1, #batch do
+		local commit = batch[i]
+		checks[i] = type(commit) == "string" and add_packed(script, commit) or add_table(script, commit)
 	end
 	local rows, conflicts = finish(self.file, script), {}
 	for i, step in ipairs(next(rows) and checks or NONE) do

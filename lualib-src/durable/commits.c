@@ -1,0 +1,163 @@
+// agent_manager.internal.commits. commits.d.lua describes each function.
+#include "durable/commits.h"
+
+#include <lauxlib.h>
+
+int64_t commits_get_integer(lua_State *L, int table, const char *name) {
+	int is_integer;
+	lua_getfield(L, table, name);
+	const int64_t value = lua_tointegerx(L, -1, &is_integer);
+	if (!is_integer) {
+		luaL_error(L, "'%s' must be an integer", name);
+	}
+	lua_pop(L, 1);
+	return value;
+}
+
+struct agent_version commits_check_version(lua_State *L, int index) {
+	return (struct agent_version){commits_get_integer(L, index, "number"), commits_get_integer(L, index, "writer")};
+}
+
+struct agent_version commits_get_version(lua_State *L, int table, const char *name) {
+	lua_getfield(L, table, name);
+	const struct agent_version version = commits_check_version(L, lua_gettop(L));
+	lua_pop(L, 1);
+	return version;
+}
+
+// A string, or false for an absent slice.
+static struct slice to_slice(lua_State *L, int index, bool may_be_absent) {
+	struct slice slice = {0};
+	if (lua_type(L, index) == LUA_TSTRING) {
+		slice.data = lua_tolstring(L, index, &slice.size);
+	} else if (!may_be_absent || lua_toboolean(L, index)) {
+		luaL_error(L, "a commit has a %s in the place of a string", luaL_typename(L, index));
+	}
+	return slice;
+}
+
+// A userdata holds the bytes, so an error leaks nothing.
+struct reader commits_push_fields(lua_State *L, int table) {
+	if (lua_getfield(L, table, "fields") == LUA_TNIL) {
+		return reader_over("", 0);
+	}
+	const int fields = lua_gettop(L);
+	luaL_checktype(L, fields, LUA_TTABLE);
+	size_t size = 0;
+	for (lua_pushnil(L); lua_next(L, fields); lua_pop(L, 1)) {
+		size += 2 * sizeof(uint32_t) + to_slice(L, -2, false).size + to_slice(L, -1, true).size;
+	}
+	struct buffer bytes = buffer_over(lua_newuserdatauv(L, size, 0), size);
+	for (lua_pushnil(L); lua_next(L, fields); lua_pop(L, 1)) {
+		const struct field field = {to_slice(L, -2, false), to_slice(L, -1, true)};
+		if (!buffer_has_room(&bytes, 2 * sizeof(uint32_t) + field.key.size + field.value.size) ||
+		    !field_append(&bytes, field)) {
+			luaL_error(L, "a field is too large");
+		}
+	}
+	lua_replace(L, fields);
+	return reader_of(&bytes);
+}
+
+void commits_push_packed(lua_State *L, const struct packed_commit *commit) {
+	const size_t size = packed_commit_size(commit);
+	luaL_Buffer text;
+	struct buffer bytes = buffer_over(luaL_buffinitsize(L, &text, size), size);
+	if (!packed_commit_append(&bytes, commit)) {
+		luaL_error(L, "a name is too long");
+	}
+	luaL_pushresultsize(&text, size);
+}
+
+static int pack(lua_State *L) {
+	luaL_checktype(L, 1, LUA_TTABLE);
+	struct packed_commit commit = {.fields = commits_push_fields(L, 1)};
+	commit.head.expected = commits_get_version(L, 1, "expected");
+	commit.head.version = commits_get_version(L, 1, "version");
+	commit.head.schema = commits_get_integer(L, 1, "schema");
+	commit.head.clock = commits_get_integer(L, 1, "clock");
+	lua_getfield(L, 1, "manager");
+	commit.manager = to_slice(L, -1, false);
+	lua_getfield(L, 1, "id");
+	commit.id = to_slice(L, -1, false);
+	commits_push_packed(L, &commit);
+	return 1;
+}
+
+static struct packed_commit check_packed(lua_State *L, int index) {
+	struct slice bytes;
+	bytes.data = luaL_checklstring(L, index, &bytes.size);
+	struct packed_commit commit = {0};
+	luaL_argcheck(L, packed_commit_read(bytes, &commit), index, "not a packed commit");
+	return commit;
+}
+
+static void push_slice(lua_State *L, struct slice slice) {
+	if (slice.data != NULL) {
+		lua_pushlstring(L, slice.data, slice.size);
+	} else {
+		lua_pushboolean(L, false);
+	}
+}
+
+static int agent_of(lua_State *L) {
+	const struct packed_commit commit = check_packed(L, 1);
+	push_slice(L, commit.manager);
+	push_slice(L, commit.id);
+	return 2;
+}
+
+// These set a field of the table on top of the stack.
+
+static void set_integer(lua_State *L, const char *name, int64_t value) {
+	lua_pushinteger(L, value);
+	lua_setfield(L, -2, name);
+}
+
+static void set_version(lua_State *L, const char *name, struct agent_version version) {
+	lua_createtable(L, 0, 2);
+	set_integer(L, "number", version.number);
+	set_integer(L, "writer", version.writer);
+	lua_setfield(L, -2, name);
+}
+
+static void set_fields(lua_State *L, struct reader fields) {
+	lua_createtable(L, 0, 1);
+	for (struct field field; field_read(&fields, &field);) {
+		push_slice(L, field.key);
+		push_slice(L, field.value);
+		lua_rawset(L, -3);
+	}
+	lua_setfield(L, -2, "fields");
+}
+
+static int unpack(lua_State *L) {
+	const struct packed_commit commit = check_packed(L, 1);
+	lua_settop(L, 2);
+	if (lua_isnil(L, 2)) {
+		lua_createtable(L, 0, 7);
+	}
+	push_slice(L, commit.manager);
+	lua_setfield(L, -2, "manager");
+	push_slice(L, commit.id);
+	lua_setfield(L, -2, "id");
+	set_version(L, "expected", commit.head.expected);
+	set_version(L, "version", commit.head.version);
+	set_integer(L, "schema", commit.head.schema);
+	set_integer(L, "clock", commit.head.clock);
+	if (reader_left(&commit.fields) > 0) {
+		set_fields(L, commit.fields);
+	}
+	return 1;
+}
+
+LUAMOD_API int luaopen_agent_manager_internal_commits(lua_State *L) {
+	static const luaL_Reg functions[] = {
+		{"pack", pack},
+		{"unpack", unpack},
+		{"agent_of", agent_of},
+		{NULL, NULL},
+	};
+	luaL_newlib(L, functions);
+	return 1;
+}

@@ -1,0 +1,24 @@
+---@meta agent_manager.internal.commits
+-- For editors and the type checker: lualib-src/durable/commits.c. Never loaded.
+
+---A commit that has only its versions and fields, as bytes: see lualib-src/state/packed_commit.h. Nearly every commit
+---travels in this form, from the agent to the database, because tables would cost more than the database does.
+---@alias agent_store.PackedCommit string
+
+local commits = {}
+
+---@param commit agent_store.Commit
+---@return agent_store.PackedCommit packed without `erases`, the posts and the reminders
+function commits.pack(commit) end
+
+---@param packed agent_store.PackedCommit
+---@param items? agent_manager.Change its posts and reminders. This table becomes the commit
+---@return agent_store.Commit
+function commits.unpack(packed, items) end
+
+---@param packed agent_store.PackedCommit
+---@return string manager
+---@return string id
+function commits.agent_of(packed) end
+
+return commits
