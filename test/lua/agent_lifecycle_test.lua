@@ -110,7 +110,7 @@ local BUGS = {
 		Lifecycle.back_off(self, agent, ...)
 	end),
 	["not the least recently used"] = with_method("least_used", function(self)
-		return (self.heap:first())
+		return self.heap:first()
 	end, "eviction"),
 	["a logged-in player was evicted"] = with_method("advance", function(self, agent)
 		Lifecycle.advance(self, agent)
@@ -129,7 +129,10 @@ local BUGS = {
 	end),
 	["a request overtook another"] = with_method("loaded", function(self, agent)
 		if agent.queue and agent.queue:first().kind == "message" and not self.settings.grace then
-			agent.queue.requests:push(agent.queue.requests:shift())
+			local queue, request = agent.queue, agent.queue.head
+			local since = request.since
+			queue:remove(request)
+			queue:push(request, since)
 		end
 		Lifecycle.loaded(self, agent)
 	end),

@@ -9,11 +9,14 @@
 -- at a time.
 local Heap = require "agent_manager.internal.heap"
 
--- An agent's key in the queue is its rank times this, plus its number of arrival.
-local RANK_STEP = 1 << 48
-local LAST_RANK = 1000
+-- An agent's key in the queue is its rank times this, plus its number of arrival. Every key fits in a float.
+local RANK_STEP <const> = 1 << 42
+local LAST_RANK <const> = 1000
+
+local NEVER = math.huge
 
 ---@class agent_manager.Admission
+---@field count integer agents in the queue
 ---@field free integer places; below 0 after `enter` has ignored the limit
 ---@field private name string
 ---@field private backoff agent_manager.Backoff
@@ -36,6 +39,7 @@ Admission.__index = Admission
 function Admission.new(name, limit, backoff)
 	return setmetatable({
 		name = name,
+		count = 0,
 		free = limit,
 		backoff = backoff,
 		queue = Heap.new(),
@@ -62,13 +66,11 @@ function Admission:update_lender(lender)
 end
 
 ---@private
----@param agent any is in the queue
----@param lender? integer
+---@param agent any is in the queue, if it gets a lender
+---@param lender? integer is not its present one
 function Admission:set_lender(agent, lender)
 	local former = self.lender_of[agent]
-	if former == lender then
-		return
-	elseif former then
+	if former then
 		self.borrowers[former]:remove(agent)
 		self:update_lender(former)
 	end
@@ -85,20 +87,24 @@ end
 ---@param rank integer its failures in a row, or URGENT
 ---@param lender? integer the address of an agent that waits for it
 function Admission:join(agent, rank, lender)
-	local key = self.queue:key(agent)
+	local key = self.count > 0 and self.queue:key(agent)
 	if not key then
-		self.arrivals = self.arrivals + 1
+		self.arrivals, self.count = self.arrivals + 1, self.count + 1
 	end
-	self.queue:set(agent, math.min(rank, LAST_RANK) * RANK_STEP + (key or self.arrivals) % RANK_STEP)
-	self:set_lender(agent, lender)
+	self.queue:set(agent, (rank < LAST_RANK and rank or LAST_RANK) * RANK_STEP + (key or self.arrivals) % RANK_STEP)
+	if self.lender_of[agent] ~= lender then
+		self:set_lender(agent, lender)
+	end
 end
 
 ---Takes an agent out of the queue, if it is there.
 ---@param agent any
 function Admission:cancel(agent)
-	if self.queue:key(agent) then
-		self:set_lender(agent, nil)
-		self.queue:remove(agent)
+	if self.count > 0 and self.queue:remove(agent) then
+		self.count = self.count - 1
+		if self.lender_of[agent] then
+			self:set_lender(agent, nil)
+		end
 	end
 end
 
@@ -138,21 +144,21 @@ end
 
 ---@return number time from which `admit` may be called; math.huge if only another event can bring that about
 function Admission:next_due()
-	if self.queue.count == 0 then
-		return math.huge
+	if self.count == 0 then
+		return NEVER
 	elseif self.ready_lenders.count > 0 then
-		return -math.huge
+		return -NEVER
 	elseif self.free <= 0 then
-		return math.huge
+		return NEVER
 	end
 	local _, key = self.queue:first()
-	return key < 0 and -math.huge or self.backoff:allowed_at(self.name)
+	return key < 0 and -NEVER or self.backoff:allowed_at(self.name)
 end
 
 ---@param now number is not before `next_due`
 ---@return any agent the next to begin, now counted as under way
 function Admission:admit(now)
-	local lender = self.ready_lenders:first()
+	local lender = self.ready_lenders.count > 0 and self.ready_lenders:first() or nil
 	local agent, key = (lender and self.borrowers[lender] or self.queue):first()
 	if key >= 0 then
 		self.backoff:note_attempt(self.name, now)

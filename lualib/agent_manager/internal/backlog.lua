@@ -31,16 +31,17 @@ end
 ---Has a request wait, or refuses it if too many do.
 ---@param agent agent_manager.Record
 ---@param request agent_manager.Request
-function Backlog:add(agent, request)
+---@param now number
+function Backlog:add(agent, request, now)
 	local settings, count = self.settings, agent.queue and agent.queue.count or 0
-	if count >= (settings.max_waiting or math.huge) then
+	if settings.max_waiting and count >= settings.max_waiting then
 		return self:refuse(request, "overloaded", ("too many waiting: %d for this agent (max_waiting)"):format(count))
 	elseif self.waiting >= settings.max_waiting_total then
 		local cause = ("too many waiting: %d in all (max_waiting_total)"):format(self.waiting)
 		return self:refuse(request, "overloaded", cause)
 	end
 	agent.queue, self.waiting = agent.queue or RequestQueue.new(), self.waiting + 1
-	agent.queue:push(request, self.host.now())
+	agent.queue:push(request, now)
 	if request.session ~= 0 then
 		self.host.hold(request)
 	end
@@ -49,8 +50,9 @@ end
 ---@param agent agent_manager.Record
 ---@param request agent_manager.Request is in its queue
 function Backlog:remove(agent, request)
-	agent.queue:remove(request)
-	agent.queue, self.waiting = agent.queue.count > 0 and agent.queue or nil, self.waiting - 1
+	local queue = agent.queue --[[@as agent_manager.RequestQueue]]
+	queue:remove(request)
+	agent.queue, self.waiting = queue.count > 0 and queue or nil, self.waiting - 1
 end
 
 ---Fails some of an agent's requests. A broadcast is only for agents that are loaded, so it ends without a report.
@@ -71,8 +73,8 @@ end
 ---@param agent agent_manager.Record
 ---@param cause? string of their failure
 function Backlog:answer_destroys(agent, cause)
-	while agent.queue and agent.queue:first().kind == "destroy" do
-		local request = agent.queue:first()
+	while agent.queue and agent.queue.head.kind == "destroy" do
+		local request = agent.queue.head
 		self:remove(agent, request)
 		if cause then
 			self:refuse(request, "stop_failed", cause)
@@ -82,20 +84,14 @@ function Backlog:answer_destroys(agent, cause)
 	end
 end
 
----@param agent agent_manager.Record
----@return number time when its first request will have waited too long
-function Backlog:expires_at(agent)
-	return agent.queue and agent.queue:first().since + self.settings.wait_timeout or math.huge
-end
-
 ---Fails the agent's requests that have waited too long.
 ---@param agent agent_manager.Record
 ---@param now number
 ---@param awaited string what they were waiting for
 function Backlog:expire(agent, now, awaited)
 	local cause = ("timeout after %g s waiting for %s"):format(self.settings.wait_timeout, awaited)
-	while self:expires_at(agent) <= now do
-		local request = agent.queue:first()
+	while agent.queue and agent.queue.head.since + self.settings.wait_timeout <= now do
+		local request = agent.queue.head
 		self:remove(agent, request)
 		self:refuse(request, "timeout", cause)
 	end

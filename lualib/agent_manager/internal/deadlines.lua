@@ -12,7 +12,7 @@ local deadlines = {}
 ---@return string? reason
 ---@return number time
 function deadlines.stop(settings, agent, used, closing)
-	local earliest, first = agent.retry_at or -NEVER, agent.queue and agent.queue:first()
+	local earliest, first = agent.retry_at or -NEVER, agent.queue and agent.queue.head
 	if first and first.kind == "destroy" then
 		return first.moves and "move" or "destroy", -NEVER
 	elseif agent.wants_destroy then
@@ -66,7 +66,7 @@ function deadlines.drain(settings, agent)
 	-- A destroy asked for the drain, so it waits as long as it can, unless the drain may be waiting for its sender.
 	local longest = math.max(settings.drain_timeout, settings.wait_timeout - settings.drain_timeout)
 	return math.min(
-		gives_way_at(settings, agent.since, queue:first(), queue:waiter() and settings.drain_timeout or longest),
+		gives_way_at(settings, agent.since, queue.head, queue:waiter() and settings.drain_timeout or longest),
 		gives_way_at(settings, agent.since, queue:find_first(is_not_destroy), settings.drain_timeout)
 	)
 end

@@ -59,11 +59,11 @@ end
 ---@return boolean is_alive
 function delivery.deliver_waiting(records, agent)
 	while agent.queue do
-		local queue = assert(agent.queue)
-		local request = requests.is_destroy_first(agent)
-				and queue.in_circle > 0
-				and queue:find_first(requests.is_not_destroy)
-			or queue:first()
+		local queue = agent.queue --[[@as agent_manager.RequestQueue]]
+		local request = queue.head
+		if request.kind == "destroy" and queue.in_circle > 0 then
+			request = queue:find_first(requests.is_not_destroy) or request
+		end
 		if request.kind == "destroy" then
 			break
 		elseif not delivery.deliver(records, agent, request) then

@@ -33,13 +33,14 @@ function Eviction:has_candidate()
 end
 
 ---@return agent_manager.Record?
+---@return number? used
 function Eviction:least_used()
 	local agent, key = self.heap:first()
 	while agent and self.routes:last_used(agent) > key do
 		self:add(agent)
 		agent, key = self.heap:first()
 	end
-	return agent
+	return agent, key
 end
 
 ---Takes out the least recently used. Only the agent knows of requests that went straight to its address, so it may
@@ -47,10 +48,13 @@ end
 ---@return agent_manager.Record victim
 ---@return number? unless_used_after
 function Eviction:take()
-	local victim = assert(self:least_used())
-	self:remove(victim)
-	local runner_up = self.declines <= self.heap.count and self:least_used()
-	return victim, runner_up and self.routes:last_used(runner_up) or nil
+	local victim = self:least_used() --[[@as agent_manager.Record]]
+	self.heap:remove(victim)
+	if self.declines > self.heap.count then
+		return victim, nil
+	end
+	local _, runner_up_used = self:least_used()
+	return victim, runner_up_used
 end
 
 ---@param was_declined boolean

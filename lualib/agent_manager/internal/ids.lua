@@ -5,6 +5,8 @@
 ---An id in the form by which ids are compared: 7 and "7" both have the key 7.
 ---@alias agent_manager.Key integer|string
 
+local type = type
+
 local ids = {}
 
 ---@param id any
@@ -22,7 +24,10 @@ end
 ---@param id agent_manager.Id
 ---@return agent_manager.Key
 function ids.key(id)
-	local number = type(id) == "string" and math.tointeger(tonumber(id))
+	if type(id) ~= "string" then
+		return id
+	end
+	local number = math.tointeger(tonumber(id))
 	return number and tostring(number) == id and number or id
 end
 

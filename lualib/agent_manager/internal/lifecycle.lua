@@ -37,19 +37,22 @@ end
 ---Ends every event.
 ---@package
 ---@param changed? agent_manager.Record
-function Lifecycle:advance(changed)
+---@param now? number if the event has read the clock
+function Lifecycle:advance(changed, now)
+	now = now or self.host.now()
 	if changed then
-		review.run(self, changed)
+		review.run(self, changed, now)
 	end
 	-- Each step reads the clock. Judged at an earlier time than its review, a stop would be queued again without end.
-	while starts.begin_next(self, self.host.now()) do
+	while starts.begin_next(self, now) do
+		now = self.host.now()
 	end
 end
 
 ---@return number time when `tick` must be called; math.huge if nothing is scheduled
 function Lifecycle:next_due()
-	local _, review_at = self.timers:first()
-	return math.min(review_at or NEVER, self.next_begins_at)
+	local agent, review_at = self.timers:first()
+	return agent and review_at < self.next_begins_at and review_at or self.next_begins_at
 end
 
 ---Does what is due.
@@ -57,7 +60,7 @@ end
 function Lifecycle:tick(id)
 	local now = self.host.now()
 	while not id and self.timers.count > 0 and select(2, self.timers:first()) <= now do
-		review.run(self, (self.timers:first()))
+		review.run(self, self.timers:first(), now)
 	end
 	self:advance(id and self:find(id))
 end
@@ -86,7 +89,9 @@ function Lifecycle:request(request)
 			request.waiter, request.lender = sender.address, sender.state ~= "serving" and sender.address or nil
 			request.is_in_circle = sender == agent and not request.erases
 		end
-		self.backlog:add(agent, request)
+		local now = self.host.now()
+		self.backlog:add(agent, request, now)
+		return self:advance(agent, now)
 	end
 	self:advance(agent)
 end
@@ -131,7 +136,7 @@ end
 ---@param agent agent_manager.Record
 ---@return boolean is_arriving whether it was loaded on another node, and is about to be loaded here
 function Lifecycle.is_arriving(agent)
-	return agent.queue ~= nil and agent.queue:first().is_arrival == true
+	return agent.queue ~= nil and agent.queue.head.is_arrival == true
 end
 
 ---@param chosen? agent_manager.Id[] nil for all
@@ -164,8 +169,9 @@ function Lifecycle:broadcast(chosen, source, payload, reaches_frozen)
 		if state == "serving" and not agent.queue then
 			delivery.deliver(self, agent, common)
 		elseif is_loaded and (reaches_frozen or not agent.frozen_at) then
-			self.backlog:add(agent, new_request(agent.id))
-			review.run(self, agent)
+			local now = self.host.now()
+			self.backlog:add(agent, new_request(agent.id), now)
+			review.run(self, agent, now)
 		end
 	end
 	self:advance()
@@ -219,17 +225,17 @@ function Lifecycle:loaded(agent)
 	if agent.state ~= "loading" then
 		return
 	end
-	local policy = self.settings.policy
-	self:count "loads"
+	local policy, now = self.settings.policy, self.host.now()
+	self.counts.loads = self.counts.loads + 1
 	self.load_backoff:record(false)
-	self:enter(agent, "serving")
-	agent.used, agent.loaded_at, agent.retry_at = agent.since, agent.since, nil
+	self:enter(agent, "serving", now)
+	agent.used, agent.loaded_at, agent.retry_at = now, now, nil
 	agent.is_member = policy == "batch" or policy == "resident" or nil
 	-- A resident must also stay up for a while before its failures are forgotten.
 	agent.failures = policy == "resident" and agent.failures or nil
-	agent.frozen_at = agent.frozen_at and agent.since -- its grace begins now
-	self.saves:plan_periodic(agent, agent.since)
-	self:advance(agent)
+	agent.frozen_at = agent.frozen_at and now -- its grace begins now
+	self.saves:plan_periodic(agent, now)
+	self:advance(agent, now)
 end
 
 ---@param agent agent_manager.Record
@@ -324,7 +330,7 @@ function Lifecycle:stopped(agent)
 		self:count "expirations"
 	end
 	self:enter(agent, "exiting")
-	self:advance(agent)
+	self:advance(agent, agent.since)
 end
 
 ---@package
@@ -344,18 +350,11 @@ function Lifecycle:count_death(agent, how)
 	end
 end
 
-local FIELDS_OF_A_SERVICE = {
-	"address",
-	"is_plain",
-	"loaded_at",
-	"round",
-	"token",
-	"knows_frozen",
-	"wants_destroy",
-	"stop",
-	"is_saved",
-	"is_killed",
-}
+---@param agent agent_manager.Record
+local function forget_service(agent)
+	agent.address, agent.is_plain, agent.loaded_at, agent.round, agent.token = nil, nil, nil, nil, nil
+	agent.knows_frozen, agent.wants_destroy, agent.stop, agent.is_saved, agent.is_killed = nil, nil, nil, nil, nil
+end
 
 ---The service no longer exists.
 ---@param agent agent_manager.Record
@@ -372,17 +371,19 @@ function Lifecycle:gone(agent, how)
 	if self.closing then
 		self.closing:note_gone(agent)
 	end
-	self.backlog:answer_destroys(agent)
+	if agent.queue then
+		self.backlog:answer_destroys(agent)
+	end
 	self:free_place_of_stop(agent)
-	self:set_frozen(agent, nil)
-	self:count("live", -1)
+	if agent.frozen_at then
+		self:set_frozen(agent, nil)
+	end
+	self.counts.live = self.counts.live - 1
 	self:enter(agent, "absent")
 	self.saves:forget(agent)
 	self.by_address[agent.address or 0] = nil
-	for _, field in ipairs(FIELDS_OF_A_SERVICE) do
-		agent[field] = nil
-	end
-	self:advance(agent)
+	forget_service(agent)
+	self:advance(agent, agent.since)
 end
 
 -- Events: shutdown
@@ -390,7 +391,7 @@ end
 ---@package
 function Lifecycle:review_all()
 	for _, agent in pairs(self.agents) do
-		review.run(self, agent)
+		review.run(self, agent, self.host.now())
 	end
 	self:advance()
 end

@@ -88,11 +88,11 @@ end
 ---@param id agent_manager.Id
 ---@return agent_manager.Record
 function Records:find_or_add(id)
-	local agent = self:find(id)
+	local key = ids.key(id)
+	local agent = self.agents[key]
 	if not agent then
-		agent = { id = id, state = "absent", since = 0, used = 0 }
-		self.agents[ids.key(id)] = agent
-		self:count "absent"
+		agent = { id = id, state = "absent", since = 0, used = 0, queue = nil } -- room for the fields of a serving agent
+		self.agents[key], self.counts.absent = agent, self.counts.absent + 1
 	end
 	return agent
 end
@@ -105,7 +105,8 @@ end
 ---The one place where a state changes.
 ---@param agent agent_manager.Record
 ---@param state agent_manager.State
-function Records:enter(agent, state)
+---@param now? number
+function Records:enter(agent, state, now)
 	local left = agent.state
 	if left == "queued" then
 		self.loads:cancel(agent)
@@ -114,12 +115,12 @@ function Records:enter(agent, state)
 	elseif left == "serving" then
 		self.routes:close(agent)
 		self.stops:cancel(agent)
-		self.saves:pause(agent)
+		self.saves.admission:cancel(agent) -- its plan is kept, in case it serves again
 		self.eviction:remove(agent)
 	end
 	local counts = self.counts
 	counts[left], counts[state] = counts[left] - 1, counts[state] + 1
-	agent.state, agent.since = state, self.host.now()
+	agent.state, agent.since = state, now or self.host.now()
 end
 
 ---@param agent agent_manager.Record

@@ -1,6 +1,5 @@
 -- The requests that wait in a manager for one id, in order of arrival. All wait for the same time at most, so the first
 -- is always the next to time out.
-local Fifo = require "agent_manager.internal.fifo"
 
 ---@class agent_manager.Request
 ---@field kind "message"|"broadcast"|"login"|"destroy"
@@ -25,13 +24,16 @@ local Fifo = require "agent_manager.internal.fifo"
 ---@field lender? integer and of one that holds a place while it does: see admission.lua
 ---@field is_in_circle? boolean the agent's own drain waits for the answer: see wait_graph.lua
 ---@field on_leave? fun() is called when it stops waiting
+---@field earlier? agent_manager.Request its neighbours in the queue
+---@field later? agent_manager.Request
 
 ---@class agent_manager.RequestQueue
+---@field head agent_manager.Request the first; the backlog keeps no queue that is empty
 ---@field count integer
 ---@field awaited integer requests whose sender waits for the answer
 ---@field logins integer
 ---@field in_circle integer
----@field private requests agent_manager.Fifo
+---@field private tail agent_manager.Request
 ---@field private with_waiter? agent_manager.Request the last that has one
 ---@field private with_lender? agent_manager.Request the last that has one
 local RequestQueue = {}
@@ -39,7 +41,7 @@ RequestQueue.__index = RequestQueue
 
 ---@return agent_manager.RequestQueue
 function RequestQueue.new()
-	local queue = { requests = Fifo.new(), count = 0, awaited = 0, logins = 0, in_circle = 0 }
+	local queue = { head = nil, tail = nil, count = 0, awaited = 0, logins = 0, in_circle = 0 }
 	return setmetatable(queue, RequestQueue)
 end
 
@@ -48,16 +50,26 @@ end
 ---@param change 1|-1
 function RequestQueue:update_counts(request, change)
 	self.count = self.count + change
-	self.awaited = self.awaited + (request.session ~= 0 and change or 0)
-	self.logins = self.logins + (request.kind == "login" and change or 0)
-	self.in_circle = self.in_circle + (request.is_in_circle and change or 0)
+	if request.session ~= 0 then
+		self.awaited = self.awaited + change
+	end
+	if request.kind == "login" then
+		self.logins = self.logins + change
+	end
+	if request.is_in_circle then
+		self.in_circle = self.in_circle + change
+	end
 end
 
 ---@param request agent_manager.Request
 ---@param now number
 function RequestQueue:push(request, now)
-	request.since = now
-	self.requests:push(request)
+	if self.count == 0 then
+		self.head = request
+	else
+		self.tail.later, request.earlier = request, self.tail
+	end
+	self.tail, request.since = request, now
 	self:update_counts(request, 1)
 	if request.waiter then
 		self:set_waiters(request, request.waiter, request.lender)
@@ -92,39 +104,38 @@ function RequestQueue:lender()
 	return self.with_lender and self.with_lender.lender
 end
 
----@return agent_manager.Request request the backlog keeps no queue that is empty
+---@return agent_manager.Request
 function RequestQueue:first()
-	return self.requests:first()
+	return self.head
 end
 
 ---@param matches fun(request: agent_manager.Request): any
 ---@return agent_manager.Request? request the first that matches
 function RequestQueue:find_first(matches)
-	for place = 1, self.count do
-		if matches(self.requests:at(place)) then
-			return self.requests:at(place)
-		end
+	local request = self.head --[[@as agent_manager.Request?]]
+	while request and not matches(request) do
+		request = request.later
 	end
-	return nil
+	return request
 end
 
 ---@param matches fun(request: agent_manager.Request): any
 ---@return agent_manager.Request? request the last that matches
 function RequestQueue:find_last(matches)
-	for place = self.count, 1, -1 do
-		if matches(self.requests:at(place)) then
-			return self.requests:at(place)
-		end
+	local request = self.tail --[[@as agent_manager.Request?]]
+	while request and not matches(request) do
+		request = request.earlier
 	end
-	return nil
+	return request
 end
 
 ---@param matches fun(request: agent_manager.Request): any
 ---@return agent_manager.Request[]
 function RequestQueue:find_all(matches)
-	local found = {}
-	for place = 1, self.count do
-		found[#found + 1] = matches(self.requests:at(place)) and self.requests:at(place) or nil
+	local found, request = {}, self.head --[[@as agent_manager.Request?]]
+	while request do
+		found[#found + 1] = matches(request) and request or nil
+		request = request.later
 	end
 	return found
 end
@@ -141,14 +152,25 @@ end
 
 ---@param request agent_manager.Request is in the queue
 function RequestQueue:remove(request)
-	local was_first = self.requests:first() == request
-	self.requests:remove(request)
-	self:update_counts(request, -1)
-	if self.with_waiter == request then
-		self.with_waiter = not was_first and self:find_last(has_waiter) or nil
+	local earlier, later = request.earlier, request.later
+	if earlier then
+		earlier.later, request.earlier = later, nil
+	else
+		self.head = later
 	end
-	if self.with_lender == request then
-		self.with_lender = not was_first and self:find_last(has_lender) or nil
+	if later then
+		later.earlier, request.later = earlier, nil
+	else
+		self.tail = earlier
+	end
+	self:update_counts(request, -1)
+	if request.waiter then -- one with a lender has a waiter too
+		if self.with_waiter == request then
+			self.with_waiter = earlier and self:find_last(has_waiter)
+		end
+		if self.with_lender == request then
+			self.with_lender = earlier and self:find_last(has_lender)
+		end
 	end
 	request.since = nil
 	if request.on_leave then

@@ -4,7 +4,7 @@ local requests = {}
 ---@param agent agent_manager.Record
 ---@return boolean
 function requests.is_destroy_first(agent)
-	return agent.queue ~= nil and agent.queue:first().kind == "destroy"
+	return agent.queue ~= nil and agent.queue.head.kind == "destroy"
 end
 
 ---@param request agent_manager.Request

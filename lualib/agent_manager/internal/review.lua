@@ -9,7 +9,7 @@ local delivery = require "agent_manager.internal.delivery"
 local ids = require "agent_manager.internal.ids"
 local requests = require "agent_manager.internal.requests"
 
-local NEVER = math.huge
+local min, NEVER = math.min, math.huge
 local SHORT_DELAY, LONG_DELAY = Records.SHORT_DELAY, Records.LONG_DELAY
 
 local review = {}
@@ -44,7 +44,7 @@ local review_in = {}
 local function answer_without_service(records, agent)
 	local policy, closing = records.settings.policy, records.closing
 	while agent.queue do
-		local request = agent.queue:first()
+		local request = agent.queue.head
 		local can_load = request.kind == "login" or request.kind == "message" and (policy ~= "batch" or agent.is_member)
 		if can_load and not (closing and closing.refuses_loads) then
 			return true
@@ -71,7 +71,7 @@ function review_in.absent(records, agent, now)
 	end
 	if answer_without_service(records, agent) then
 		if retry_at <= now then
-			records:enter(agent, "queued")
+			records:enter(agent, "queued", now)
 		end
 		return retry_at
 	end
@@ -82,15 +82,14 @@ function review_in.absent(records, agent, now)
 	end
 	agent.failures, agent.retry_at = nil, nil
 	if not agent.is_member then
-		records.agents[ids.key(agent.id)] = nil
-		records:count("absent", -1)
+		records.agents[ids.key(agent.id)], records.counts.absent = nil, records.counts.absent - 1
 	end
 	return NEVER
 end
 
 function review_in.queued(records, agent, now)
 	if not answer_without_service(records, agent) then
-		records:enter(agent, "absent")
+		records:enter(agent, "absent", now)
 		return NEVER
 	end
 	-- The back-off is for the retries that nobody waits for. Callers set the pace of the other loads themselves.
@@ -113,7 +112,7 @@ end
 
 function review_in.serving(records, agent, now)
 	if not (records.host.is_alive(agent) and delivery.deliver_waiting(records, agent)) then
-		records:enter(agent, "exiting")
+		records:enter(agent, "exiting", now)
 		return NEVER
 	end
 	local settings, queue = records.settings, agent.queue
@@ -125,13 +124,15 @@ function review_in.serving(records, agent, now)
 	if settings.grace and not (agent.token or agent.frozen_at or queue and queue.logins > 0 or records.closing) then
 		records:set_frozen(agent, now) -- the login that it was loaded for has given up, and will never freeze it
 	end
-	delivery.announce_freeze(records, agent)
+	if agent.frozen_at then
+		delivery.announce_freeze(records, agent)
+	end
 
 	local _, stop_at = deadlines.stop(settings, agent, records.routes:last_used(agent), records.closing)
 	if stop_at <= now then
 		-- Any agent that waits for this one lends its place, because other agents' drains may be waiting for that one.
 		-- A move needs no place: the agents that wait for it are on other nodes, and its new host sets the pace.
-		local lender = queue and (queue:first().moves and agent.address or queue:waiter())
+		local lender = queue and (queue.head.moves and agent.address or queue:waiter())
 		records.stops:join(agent, queue and Admission.URGENT or agent.failures or 0, lender)
 		stop_at = NEVER
 	else
@@ -139,7 +140,7 @@ function review_in.serving(records, agent, now)
 	end
 	-- After a failed stop, an eviction waits only briefly. Handlers that waited for the storage may have been the cause,
 	-- and a full manager must not refuse loads for long after the storage is back.
-	local evictable_at = math.min(agent.retry_at or now, agent.since + SHORT_DELAY)
+	local evictable_at = agent.retry_at and min(agent.retry_at, agent.since + SHORT_DELAY) or now
 	local delayed_until = evictable_at > now and evictable_at
 	local may_be_evicted = settings.capacity
 		and settings.policy ~= "resident"
@@ -149,14 +150,14 @@ function review_in.serving(records, agent, now)
 	else
 		records.eviction:remove(agent)
 	end
-	return math.min(stop_at, delayed_until or NEVER, records.saves:review(agent, now))
+	return min(stop_at, delayed_until or NEVER, records.saves:review(agent, now))
 end
 
 function review_in.stopping(records, agent, now)
 	local stop, settings = assert(agent.stop), records.settings
 	local slow_at = stop.makes_room and agent.since + settings.drain_timeout or NEVER
 	local overdue_at = stop.is_overdue and NEVER or agent.since + settings.stop_timeout
-	local abandon_at = math.min(slow_at, overdue_at, deadlines.drain(settings, agent))
+	local abandon_at = min(slow_at, overdue_at, agent.queue and deadlines.drain(settings, agent) or NEVER)
 	if abandon_at <= now and not stop.is_abandoned then
 		stop.is_abandoned = true
 		records.host.abandon(agent)
@@ -171,7 +172,7 @@ function review_in.stopping(records, agent, now)
 		records:free_place_of_stop(agent)
 		stop.is_overdue, overdue_at = true, NEVER
 	end
-	return math.min(stop.is_abandoned and NEVER or abandon_at, slow_at, overdue_at)
+	return stop.is_abandoned and min(slow_at, overdue_at) or abandon_at
 end
 
 function review_in.exiting(records, agent, now)
@@ -189,9 +190,10 @@ end
 ---Does what is due for one agent, and sets its timer.
 ---@param records agent_manager.Records
 ---@param agent agent_manager.Record
-function review.run(records, agent)
-	local now = records.host.now()
-	if agent.queue and records.backlog:expires_at(agent) <= now then
+---@param now number
+function review.run(records, agent, now)
+	local wait_timeout = records.settings.wait_timeout
+	if agent.queue and agent.queue.head.since + wait_timeout <= now then
 		records.backlog:expire(agent, now, review.describe_wait(records, agent))
 	end
 	local due, state
@@ -199,12 +201,15 @@ function review.run(records, agent)
 		state = agent.state
 		due = review_in[state](records, agent, now)
 	until agent.state == state
-	due = agent.queue and math.min(due, records.backlog:expires_at(agent)) or due
-	-- A timer that is too early costs only a review, so it is not moved each time that the agent's deadline moves on.
-	local timer = records.timers:key(agent) or NEVER
+	local expires_at = agent.queue and agent.queue.head.since + wait_timeout or NEVER
+	due = expires_at < due and expires_at or due
 	if due == NEVER then
 		records.timers:remove(agent)
-	elseif due < timer or timer <= now then
+		return
+	end
+	-- A timer that is too early costs only a review, so it is not moved each time that the agent's deadline moves on.
+	local timer = records.timers:key(agent)
+	if not timer or due < timer or timer <= now then
 		records.timers:set(agent, due)
 	end
 end

@@ -2,7 +2,7 @@
 -- running any Lua, and notes the time of each. The lifecycle alone opens and closes routes.
 
 -- A route is { address, time of its latest message }, as in router.c.
-local USED_AT = 2
+local USED_AT <const> = 2
 
 ---@class agent_manager.Routes
 ---@field by_id table<agent_manager.Id, [integer, number]>

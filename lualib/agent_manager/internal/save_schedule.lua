@@ -14,7 +14,7 @@ local LONGEST_DELAY = 1
 ---@class agent_manager.SaveSchedule
 ---@field private settings agent_manager.Settings
 ---@field private host agent_manager.Host
----@field private admission agent_manager.Admission
+---@field admission agent_manager.Admission of the saves that are due
 ---@field private plans table<agent_manager.Record, agent_manager.SavePlan>
 local SaveSchedule = {}
 SaveSchedule.__index = SaveSchedule
@@ -67,7 +67,7 @@ function SaveSchedule:review(agent, now)
 	return NEVER
 end
 
----@param now number is not before `next_due`
+---@param now number is not before the admission's `next_due`
 ---@return agent_manager.Record agent whose save has begun
 function SaveSchedule:begin_next(now)
 	local agent = self.admission:admit(now)
@@ -91,20 +91,9 @@ function SaveSchedule:finish(agent, has_failed, now)
 	end
 end
 
----The agent no longer serves. Its plan is kept, in case it does again.
----@param agent agent_manager.Record
-function SaveSchedule:pause(agent)
-	self.admission:cancel(agent)
-end
-
 ---@param agent agent_manager.Record
 function SaveSchedule:forget(agent)
 	self.plans[agent] = nil
-end
-
----@return number time at which the back-off lets a queued save begin
-function SaveSchedule:next_due()
-	return self.admission:next_due()
 end
 
 return SaveSchedule

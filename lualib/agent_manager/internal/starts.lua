@@ -7,31 +7,33 @@ local deadlines = require "agent_manager.internal.deadlines"
 local requests = require "agent_manager.internal.requests"
 local review = require "agent_manager.internal.review"
 
-local NEVER = math.huge
+local min, NEVER = math.min, math.huge
 
 local starts = {}
 
 ---@param records agent_manager.Records
 ---@param agent agent_manager.Record has been admitted
-local function begin_load(records, agent)
-	local first = agent.queue and agent.queue:first()
+---@param now number
+local function begin_load(records, agent, now)
+	local first = agent.queue and agent.queue.head
 	agent.id, agent.round = first and first.id or agent.id, records.closing and records.closing.round
 	if records.settings.grace and not (first and requests.is_login(first)) then
-		records:set_frozen(agent, records.host.now())
+		records:set_frozen(agent, now)
 		agent.knows_frozen = true
 	end
-	records:count "live"
-	records:enter(agent, "loading")
+	records.counts.live = records.counts.live + 1
+	records:enter(agent, "loading", now)
 	records.host.launch(agent)
-	review.run(records, agent)
+	review.run(records, agent, now)
 end
 
 ---@param records agent_manager.Records
 ---@param agent agent_manager.Record is serving, and has been admitted
 ---@param stop agent_manager.Stop
-local function begin_stop(records, agent, stop)
+---@param now number
+local function begin_stop(records, agent, stop, now)
 	agent.stop, records.making_room = stop, records.making_room + (stop.makes_room and 1 or 0)
-	records:enter(agent, "stopping")
+	records:enter(agent, "stopping", now)
 	records.host.stop(agent, stop)
 end
 
@@ -43,28 +45,25 @@ local function stop_if_due(records, agent, now, makes_room)
 	local reason, time = deadlines.stop(records.settings, agent, records.routes:last_used(agent), records.closing)
 	if reason and time <= now then
 		local idle_since = reason == "idle" and now - records.settings.idle or nil
-		begin_stop(records, agent, { reason = reason, makes_room = makes_room, unless_used_after = idle_since })
+		begin_stop(records, agent, { reason = reason, makes_room = makes_room, unless_used_after = idle_since }, now)
 	else
 		records.stops:leave(agent) -- it was used while it waited
 	end
-	review.run(records, agent)
+	review.run(records, agent, now)
 end
 
 ---When an agent is to be stopped to make room for a queued load.
 ---
 ---The stops that fill `max_stopping` may be waiting for loads, which wait for room. So one more stop is allowed for
 ---each agent that waits for a load; and one for a load that has long had no room, in case a wait cannot be traced.
----@param records agent_manager.Records
+---@param records agent_manager.Records has less room than its queued loads need, even with the stops under way
 ---@return number time
 local function eviction_due(records)
-	local counts, capacity = records.counts, records.settings.capacity or NEVER
-	if counts.live + counts.queued - records.making_room <= capacity then
-		return NEVER
-	elseif not (records.eviction:has_candidate() or records.stops:first()) then
+	if not (records.eviction:has_candidate() or records.stops.count > 0) then
 		return NEVER
 	end
 	local allowed_at = records.save_backoff:allowed_at "evict"
-	if records.stops.free + records.loads:count_lenders() > 0 then
+	if records.stops.free > 0 or records.stops.free + records.loads:count_lenders() > 0 then
 		return allowed_at
 	elseif records.making_room == 0 and records:is_full() then
 		return math.max(records.loads:first().since + records.settings.drain_timeout, allowed_at)
@@ -76,7 +75,8 @@ end
 ---@param now number
 local function make_room(records, now)
 	records.save_backoff:note_attempt("evict", now)
-	local agent = records.stops:first() -- one that is leaving anyway is better, unless its stop has been failing
+	-- One that is leaving anyway is better, unless its stop has been failing.
+	local agent = records.stops.count > 0 and records.stops:first()
 	if agent and (agent.queue or not agent.failures or not records.eviction:has_candidate()) then
 		records.stops:enter(agent)
 		stop_if_due(records, agent, now, true)
@@ -85,8 +85,8 @@ local function make_room(records, now)
 		agent, unless_used_after = records.eviction:take()
 		records.stops:enter(agent)
 		local stop = { reason = "evict", makes_room = true, unless_used_after = unless_used_after, direct_only = true }
-		begin_stop(records, agent, stop)
-		review.run(records, agent)
+		begin_stop(records, agent, stop, now)
+		review.run(records, agent, now)
 	end
 end
 
@@ -95,28 +95,29 @@ end
 ---@param now number
 ---@return boolean has_begun
 function starts.begin_next(records, now)
-	local has_queued = records.counts.queued > 0
-	local load_at = has_queued and not records:is_full() and records.loads:next_due() or NEVER
+	local counts, stops, saves = records.counts, records.stops, records.saves.admission
+	local queued, room = counts.queued, (records.settings.capacity or NEVER) - counts.live
+	local load_at = queued > 0 and room > 0 and records.loads:next_due() or NEVER
 	if load_at <= now then
-		begin_load(records, records.loads:admit(now))
+		begin_load(records, records.loads:admit(now), now)
 		return true
 	end
-	local stop_at = records.stops:next_due()
+	local stop_at = stops.count > 0 and stops:next_due() or NEVER
 	if stop_at <= now then
-		stop_if_due(records, records.stops:admit(now), now)
+		stop_if_due(records, stops:admit(now), now)
 		return true
 	end
-	local evict_at = has_queued and eviction_due(records) or NEVER
+	local evict_at = queued > 0 and queued > room + records.making_room and eviction_due(records) or NEVER
 	if evict_at <= now then
 		make_room(records, now)
 		return true
 	end
-	local save_at = records.saves:next_due()
+	local save_at = saves.count > 0 and saves:next_due() or NEVER
 	if save_at <= now then
-		review.run(records, records.saves:begin_next(now))
+		review.run(records, records.saves:begin_next(now), records.host.now())
 		return true
 	end
-	records.next_begins_at = math.min(load_at, stop_at, evict_at, save_at)
+	records.next_begins_at = min(load_at, stop_at, evict_at, save_at)
 	return false
 end
 

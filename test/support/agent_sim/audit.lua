@@ -1,4 +1,6 @@
 -- Looks, between a manager's steps, for what it should have done by now, and at the end for what it has left behind.
+local Heap = require "agent_manager.internal.heap"
+
 local NEVER, SLACK = math.huge, 1e-6
 
 local audit = {}
@@ -67,6 +69,9 @@ local SHARED = { settings = true, host = true, counter = true }
 
 -- Whether a table refers to nothing but empty tables and scalars, at any depth.
 local function is_bare(container)
+	if getmetatable(container) == Heap then
+		return container.count == 0
+	end
 	for key, value in pairs(container) do
 		if type(key) ~= "string" or type(value) == "table" and not SHARED[key] and not is_bare(value) then
 			return false
