@@ -1,5 +1,6 @@
 -- A hot fix to a function that has already run: one that installs commands, a start function, or a constructor.
 local agent_manager = require "agent_manager"
+local durable = require "support.durable"
 local editing = require "support.editing"
 local hotfix = require "skynet.hotfix"
 local testing = require "support.testing"
@@ -281,6 +282,35 @@ case("an agent gains a command from install and from on_load, also while frozen"
 	manager:agent_freeze(1)
 	file:fix("--install", "function into.b() return 2 end", "--load", "function commands.c() return 3 end")
 	equal({ manager:agent_call(1, "b"), manager:agent_call(1, "c") }, { 2, 3 })
+end)
+
+case("a variable that only on_load would set is refused until it has a value, and a new field appears", function()
+	local file = editing.file [[
+		local agent, data = require "agent_manager.agent", {} --declare
+		agent.start { commands = { get = function() return data end }, on_load = function(id) --load
+		end }]]
+	local manager = agent_manager.new { name = "loaded", service = file.name, policy = "resident" }
+	assert(manager:get_or_load_agent(1))
+	file:edit("--declare", "local level", "--load", "level = id data.pets = { 1 }", "return data", "return data, level")
+	raises("already run. Give it a value where it is declared", hotfix.apply, file.path)
+	file:fix("local level", "local level = 0")
+	equal({ manager:agent_call(1, "get") }, { { pets = { 1 } }, 0 })
+end)
+
+case("a durable agent's state is found although only install has got it, and a new field needs a default", function()
+	local file = editing.file [[
+		local agent, commands = require "agent_manager.agent", {}
+		local state = agent.state { gold = 1 }
+		local function install(into, own) function into.get() return own end end
+		install(commands, state)
+		agent.start { commands = commands, on_load = function() --load
+		end }]]
+	local manager = durable.manager { service = file.name, policy = "resident" }
+	manager:agent_call(1, "get")
+	raises("Give it a default in agent.state", file.fix, file, "--load", "state.pets = state.pets or {}")
+	file:fix("gold = 1", "gold = 1, pets = {}", "agent.start", "function commands.add() state.gold = 2 end agent.start")
+	manager:agent_call(1, "add")
+	equal({ manager:agent_call(1, "get"), durable.stored(manager, 1).gold }, { { gold = 2, pets = {} }, 2 })
 end)
 
 testing.run()

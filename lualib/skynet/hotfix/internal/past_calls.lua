@@ -10,7 +10,7 @@ local fields = require "skynet.hotfix.internal.fields"
 local recipes = require "skynet.hotfix.internal.recipes"
 
 local SEPARATORS = { [","] = true, [";"] = true, ["["] = true }
-local SET_UP = { init = true, initialize = true, install = true, setup = true, register = true }
+local SET_UP = { init = true, initialize = true, install = true, setup = true, start = true, on_load = true }
 
 ---@class hotfix.Sibling
 ---@field key any
@@ -39,6 +39,7 @@ local SET_UP = { init = true, initialize = true, install = true, setup = true, r
 ---@field before hotfix.Fields
 ---@field after hotfix.Fields
 ---@field is_once boolean it is there to set things up, so all that it does matters
+---@field is_set_up? boolean by its name, it runs before the others
 ---@field roots? hotfix.Root[]
 ---@field is_planned table<integer, integer> the last token of each new field that has a step, by its first
 local PastCalls = {}
@@ -81,13 +82,16 @@ end
 ---@return string
 function PastCalls:problem(what, reason)
 	local name = self.new.label ~= "" and self.new.label or "a function"
-	return ("%s is new in %s, which has already run%s"):format(what, name, reason and ", and " .. reason or "")
+	local verb = self:find_roots()[1] and "has" or "may have"
+	return ("%s is new in %s, which %s already run%s"):format(what, name, verb, reason and ", and " .. reason or "")
 end
 
 ---@param token integer
 ---@param problem string
-function PastCalls:refuse(token, problem)
+---@param first_advice? string
+function PastCalls:refuse(token, problem, first_advice)
 	local advice = self:advice()
+	advice = advice and first_advice and ("%s. Or put `-- hotfix: skip` on this line"):format(first_advice) or advice
 	if self.planner.is_undo then
 		return
 	elseif advice then
@@ -189,7 +193,9 @@ function PastCalls:add(field)
 	local siblings, witnesses = self:siblings_of(field)
 	local place = field.object and planner.new.places[expressions.place_id(field.object)]
 	local is_object = class or siblings[1] and self.after.is_returned[field.table]
-	if not (field.has_function or self.is_once or is_object and statement.block.is_top) then
+	local is_unknown = place and not planner.old.places[expressions.field_id(place.id, field.key)]
+	local is_first_use = self.is_set_up and is_unknown and statement.block.is_top
+	if not (field.has_function or self.is_once or is_first_use or is_object and statement.block.is_top) then
 		return
 	end
 	self.is_planned[field.span.first] = field.span.last
@@ -199,6 +205,9 @@ function PastCalls:add(field)
 		("%s.%s"):format(field.table, field.key):gsub("^_ENV%.", ""):gsub("^return%.", ""), field.span.first
 	if planner:mark(field.span) or planner:mark(statement) then
 		return
+	elseif place and place.kind == "state" then
+		local has_default = planner.new.places[expressions.field_id(place.id, field.key)].kind
+		return not has_default and self:refuse(token, self:problem(name), "Give it a default in agent.state") or nil
 	elseif place and is_implied(statement) and self:has_surely_run() then
 		extension.target = recipes.path(place)
 	elseif class and not siblings[1] then
@@ -208,7 +217,8 @@ function PastCalls:add(field)
 		local is_command = field.has_function and is_table_of_functions(place) and place.id ~= "_ENV"
 		reason = statement.block.is_top and "its table cannot be found" or "it depends on a condition"
 		if
-			is_command and not (planner.old.places[expressions.field_id(place.id, field.key)] or {}).kind
+			is_first_use
+			or is_command and not (planner.old.places[expressions.field_id(place.id, field.key)] or {}).kind
 			or self:find_roots()[1]
 		then
 			return self:refuse(token, self:problem(name, reason))
@@ -352,6 +362,19 @@ function PastCalls:compare_statements(removed)
 	end
 end
 
+---A new variable that only this function sets would stay nil.
+function PastCalls:check_new_variables()
+	local planner = self.planner
+	for _, statement in ipairs(self.new.statements) do
+		for _, target in ipairs(not statement.is_local and not planner:mark(statement) and statement.targets or {}) do
+			local place = target.kind == "name" and planner.new.places[target.variable.key]
+			if place and not place.kind and not planner.old.places[place.id] then
+				self:refuse(statement.first, self:problem(target.variable.name), "Give it a value where it is declared")
+			end
+		end
+	end
+end
+
 ---Runs the statements that have got the mark `run`, and the marked calls that lead here.
 function PastCalls:follow_marks()
 	local planner, was_marked = self.planner, {}
@@ -394,11 +417,8 @@ function PastCalls:plan()
 	local planner, removed = self.planner, {}
 	local is_private = callers.is_only_for_start_up(planner.old, self.old)
 		and callers.is_only_for_start_up(planner.new, self.new)
-	if
-		is_private
-		or self:is_installer()
-		or SET_UP[self.new.label:match "(%a*)[%w_]*$"] and not self.after.classes.self
-	then
+	self.is_set_up = SET_UP[self.new.label:match "[%w_]*$"] and not self.after.classes.self
+	if is_private or self.is_set_up or self:is_installer() then
 		self.is_once = (self:find_roots()[1] or {}).call ~= nil
 	end
 	for _, field in ipairs(self.before) do
@@ -417,6 +437,8 @@ function PastCalls:plan()
 	self:compare_registrations()
 	if self.is_once then
 		self:compare_statements(removed)
+	elseif self.is_set_up then
+		self:check_new_variables()
 	end
 	self:follow_marks()
 end
