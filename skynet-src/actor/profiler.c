@@ -63,10 +63,10 @@ void profiler_end_turn(struct activity *activity, uint32_t handle, unsigned kind
 }
 
 // A module can miss a request that arrives while it finishes the previous sample, so each tick repeats it.
-static bool tick(struct activity *activity) {
+static void tick(struct activity *activity) {
 	struct skynet_context *service = service_lock(atomic_load(&activity->service));
 	if (service == NULL && atomic_load(&activity->service) == 0) {
-		return false;
+		return;
 	}
 	atomic_fetch_add(&activity->samples_due, 1);
 	if (service != NULL) {
@@ -77,11 +77,10 @@ static bool tick(struct activity *activity) {
 		}
 		spinlock_unlock(&service->lock);
 	}
-	return false;
 }
 
 // For a worker that has reached no safe point by the end of the profile.
-static bool record_unfinished(struct activity *activity) {
+static void record_unfinished(struct activity *activity) {
 	uint32_t handle = atomic_load(&activity->service);
 	uint32_t samples = atomic_exchange(&activity->samples_due, 0);
 	struct skynet_context *service = service_lock(handle);
@@ -90,7 +89,6 @@ static bool record_unfinished(struct activity *activity) {
 		spinlock_unlock(&service->lock);
 		record(handle, kind, samples, (struct frame[2]){0}, 0, "(still in C)");
 	}
-	return false;
 }
 
 static void *run_ticks(void *unused) {
@@ -104,9 +102,9 @@ static void *run_ticks(void *unused) {
 		if (next > profiler.deadline || park(&profiler.stopped, next)) {
 			break;
 		}
-		sched_signal_busy(tick, 0);
+		sched_each_busy(tick);
 	}
-	sched_signal_busy(record_unfinished, 0);
+	sched_each_busy(record_unfinished);
 	return unused;
 }
 

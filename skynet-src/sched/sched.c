@@ -7,7 +7,6 @@
 #include "sched/monitor.h"
 #include "sched/worker.h"
 
-#include <signal.h>
 
 static struct pool pool = {.idle.parked = {&pool.idle.parked, &pool.idle.parked}};
 static _Thread_local struct worker *this_worker;
@@ -168,19 +167,11 @@ bool sched_read_worker(int index, struct worker_reading *reading) {
 	return true;
 }
 
-void sched_signal(uint32_t service, int signal) {
-	for (int i = 0; i < pool.worker_count; i++) {
-		if (atomic_load(&pool.workers[i].activity.service) == service) {
-			pthread_kill(pool.workers[i].thread, signal);
-		}
-	}
-}
-
-void sched_signal_busy(bool (*wants)(struct activity *activity), int signal) {
+void sched_each_busy(void (*visit)(struct activity *activity)) {
 	for (int i = 0; i < pool.worker_count && !atomic_load(&pool.stopping); i++) {
 		struct worker *worker = &pool.workers[i];
-		if ((atomic_load(&worker->busy) & STOPWATCH_RUNNING) && wants(&worker->activity)) {
-			pthread_kill(worker->thread, signal);
+		if (atomic_load(&worker->busy) & STOPWATCH_RUNNING) {
+			visit(&worker->activity);
 		}
 	}
 }

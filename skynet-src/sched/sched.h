@@ -86,13 +86,10 @@ bool sched_run_one(const struct sched_client *client);
 // Whether any job is ready and not running. From a turn of the pool's only worker, which alone takes jobs.
 bool sched_has_waiting_job(void);
 
-// Sends a signal to the worker that is running `service`, if one is. Any thread.
-void sched_signal(uint32_t service, int signal);
+// Calls `visit` for each worker that is not waiting for a job. Any thread.
+void sched_each_busy(void (*visit)(struct activity *activity));
 
-// Asks `wants` about each worker that is not waiting for a job, and sends it the signal if so. Any thread.
-void sched_signal_busy(bool (*wants)(struct activity *activity), int signal);
-
-// The calling thread's activity, or NULL if it is not a worker. Safe in a signal handler.
+// The calling thread's activity, or NULL if it is not a worker.
 struct activity *sched_own_activity(void);
 
 // Stops the threads after their current turns. False if one was still busy at `deadline` (clock_ns). Main thread.
