@@ -297,11 +297,11 @@ case("a variable that only on_load would set is refused until it has a value, an
 	equal({ manager:agent_call(1, "get") }, { { pets = { 1 } }, 0 })
 end)
 
-case("a durable agent's state is found although only install has got it, and a new field needs a default", function()
+case("a field of the durable state that only on_load would set needs a default", function()
 	local file = editing.file [[
 		local agent, commands = require "agent_manager.agent", {}
 		local state = agent.state { gold = 1 }
-		local function install(into, own) function into.get() return own end end
+		local function install(into, own) function into.get() return own and state end end
 		install(commands, state)
 		agent.start { commands = commands, on_load = function() --load
 		end }]]

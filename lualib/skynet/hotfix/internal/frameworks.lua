@@ -16,12 +16,6 @@ function frameworks.behaviour()
 	return (agent() or {}).behaviour
 end
 
----@return table? state what agent.state has returned in this service
-function frameworks.state()
-	local setup, upvalues = package.loaded["agent_manager.internal.durable.setup"], require "skynet.internal.upvalues"
-	return setup and upvalues.get(upvalues.by_name({ setup.state }).state[1])
-end
-
 ---@param defaults table of a durable agent's state
 ---@param is_final boolean otherwise they are only checked
 function frameworks.add_defaults(defaults, is_final)

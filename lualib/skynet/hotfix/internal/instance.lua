@@ -135,8 +135,6 @@ function Instance:recover(key)
 		root = package.loaded[self.file.module]
 	elseif key == "agent.start" then
 		root = frameworks.behaviour()
-	elseif recovery.is_state then
-		root = frameworks.state()
 	elseif recovery.number then
 		return true, self:function_numbered(recovery.number)
 	elseif recovery.code then

@@ -12,7 +12,6 @@ local expressions = require "skynet.hotfix.internal.expressions"
 ---@field aliases? any[][] the paths of places that hold the same value
 ---@field members? table<any, integer> functions that its table holds, by key
 ---@field is_private? boolean only the file had its table, so nothing can use the table now
----@field is_state? boolean it is a durable agent's state
 ---@field is_empty? boolean it starts as nil
 ---@field is_new? boolean the old version does not have it
 
@@ -81,8 +80,6 @@ local function recovery_of(old, place, successors)
 	end
 	if place.is_assigned then
 		return recovery
-	elseif place.kind == "state" then
-		recovery.is_state = true
 	elseif place.kind == "function" then
 		recovery.number = successors[place.value.body.number]
 	elseif
