@@ -1,9 +1,9 @@
 -- Keeps a host that may have lost its shards from answering for them. It has no clock or services of its own.
 --
 -- A host is *in doubt* while its lease is not certain. Perhaps etcd is down, and the host must go on serving. Or it is
--- cut off from etcd and from the other hosts, and they have taken over. The store tells which: every host stores its
--- map there before it serves a shard that it has gained. So a host in doubt reads that map after a request has come,
--- and before the request runs. One *reading* serves all the requests that came before it began.
+-- cut off from etcd and from the other hosts, and they have taken over. The store tells which: a host stores its map
+-- there before it serves a shard whose earlier owner it has not heard from. So a host in doubt reads that map after a
+-- request has come, and before the request runs. One *reading* serves all the requests that came before it began.
 
 -- Seconds between readings that no request waits for.
 local BETWEEN_POLLS = 0.25

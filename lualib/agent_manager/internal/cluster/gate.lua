@@ -55,6 +55,7 @@ local shards = require "agent_manager.internal.cluster.shards"
 ---@field pace agent_manager.cluster.Pace
 ---@field doubt agent_manager.cluster.Doubt
 ---@field silences table<string, agent_manager.cluster.Silence> by run
+---@field must_store_map boolean an earlier owner may not know that it has been replaced
 ---@field loading integer agents that have arrived, and do not serve yet
 ---@field clean_at table<string, integer> by run, from the hosts' offers
 ---@field takeover? agent_manager.cluster.Takeover
@@ -84,6 +85,7 @@ function Gate.new(host, node, run)
 		map = Map.EMPTY,
 		parcels = Parcels.new(host.stop),
 		silences = {},
+		must_store_map = true,
 		loading = 0,
 		clean_at = {},
 		is_serving = false,
@@ -403,10 +405,23 @@ function Gate:apply_map()
 	self.pace:on_new_map(me and me.gave_at or 0)
 end
 
+---@param old agent_manager.cluster.Map
+---@param new agent_manager.cluster.Map
+---@return boolean
+local function may_have_lost_host(old, new)
+	for node, host in pairs(old.hosts) do
+		if not (new.hosts[node] and new.hosts[node].joined_at == host.joined_at) then
+			return true
+		end
+	end
+	return new.version ~= old.version + 1
+end
+
 ---@param text? string a map, which is ignored unless it is newer
 function Gate:learn(text)
 	local map = Map.newer(self.map, text)
 	if map ~= self.map then
+		self.must_store_map = self.must_store_map or may_have_lost_host(self.map, map)
 		self.map = map
 		self:apply_map()
 	end

@@ -52,7 +52,7 @@ function stored_facts.identify_store()
 end
 
 ---@param name string of a manager
----@return string? text of the newest map under which a host has gained shards
+---@return string? text of the newest map that a host has stored
 function stored_facts.read_map(name)
 	local packed = stored_facts.read(name .. " map")[MAP]
 	return packed and skynet.unpack(packed)

@@ -1,10 +1,11 @@
 -- Brings a host the agents of the shards that it has gained. It has no clock or services of its own.
 --
 -- First comes the survey: the host asks each *giver*, a host that may still have agents to hand over, which ids of
--- those shards it has. It also stores its map, for doubt.lua. The listed ids are *expected*, and all other ids can be
--- served at once. Then the host takes the expected ids, a few at a time, and at once if a request waits for one.
--- To take an id is to wait until the giver's agent has stopped, and to get its parcel. So a slow agent delays only its
--- own requests.
+-- those shards it has. These ids are *expected*, and all other ids can be served at once. Then the host takes the
+-- expected ids, a few at a time, and at once if a request waits for one. To take an id is to wait until the giver's
+-- agent has stopped, and to get its parcel. So a slow agent delays only its own requests.
+--
+-- An earlier owner that the survey has not reached must find the new map in the store: see doubt.lua.
 --
 -- A takeover belongs to one map. With the next map a new one begins, and finds again whatever this one has left.
 local Fifo = require "agent_manager.internal.fifo"
@@ -110,6 +111,7 @@ function Takeover:survey_one(giver, done)
 			is_over, self.gate.silences[run] = true, nil
 			self:expect(keys or {}, giver)
 			if not keys then
+				self.gate.must_store_map = true
 				self.host.passed_over(giver)
 			end
 			done()
@@ -149,16 +151,22 @@ function Takeover:survey(givers, awaited)
 		self.gate:on_surveyed()
 		self:fill_window()
 	end)
+	local read_members = self:unless_cancelled(function()
+		self.gate.must_store_map = false
+		self.host.read_members(shards.list(self.shards), finish)
+	end)
 	local function on_surveyed()
 		left = left - 1
-		if left == 0 and not self.is_cancelled then
-			self.host.read_members(shards.list(self.shards), finish)
+		if left == 0 and self.gate.must_store_map then
+			self.host.store_map(self.gate.map.text, read_members)
+		elseif left == 0 then
+			read_members()
 		end
 	end
 	for _, giver in ipairs(givers) do
 		self:survey_one(giver, on_surveyed)
 	end
-	self.host.store_map(self.gate.map.text, on_surveyed)
+	on_surveyed()
 end
 
 -- Taking
