@@ -48,6 +48,9 @@ function agent.serve(action, ...)
 		require("agent_manager.internal.direct").admit()
 	end
 	jobs.direct_at = skynet.hpc()
+	if jobs.on_direct then
+		jobs.on_direct()
+	end
 	if jobs.durable then
 		return run(requests, require "agent_manager.internal.durable.serve", action, ...)
 	end
@@ -122,6 +125,9 @@ local function on_direct_message(_, _, logged_command, ...)
 			require("agent_manager.internal.direct").admit()
 		end
 		jobs.direct_at = skynet.hpc()
+		if jobs.on_direct then
+			jobs.on_direct()
+		end
 		run(requests, jobs.durable.run_command, nil, logged_command, ...)
 		return
 	end

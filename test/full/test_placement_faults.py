@@ -84,6 +84,25 @@ class Faults(placement.TestCase):
         a.daemon.wait_for_log("has lost its shards")
         a.kill()
 
+    def test_a_direct_request_to_a_node_without_a_lease_is_confirmed_by_the_store(self):
+        (a,) = self.cluster("a")
+        a.do('first = players:get_or_load_agent(1) function ask(...) return select(2, pcall(skynet.call, ...)) end')
+        a.do('function version(id) return skynet.call(".agent_store", "lua", "load", "players", id).version.number end')
+        own = 'require("skynet.cluster.internal.members").self().has_lease'
+        self.etcd[0].pause()
+        self.addCleanup(self.etcd[0].resume)
+        self.wait_until(a, own, "false")
+        a.do("second, third = players:get_or_load_agent(2), players:get_or_load_agent(3)")
+        self.check(a, 'ask(third, "lua", "gold"), version "3"', "0 2")
+        a.do('for id = 1, 2 do skynet.call(".agent_store", "lua", "load", "players", tostring(id), true, 7) end')
+        self.assertIn("this copy is stale", a.run('ask(first, "lua", "gold")'))
+        self.assertIn("this copy is stale", a.run('ask(second, "lua", "gold")'))
+        a.daemon.expect_log("another copy has written")
+        self.etcd[0].resume()
+        self.wait_until(a, own, "true")
+        a.do('third = players:get_or_load_agent(3) before = version "3"')
+        self.check(a, 'ask(third, "lua", "gold"), version "3" - before', "0 0")
+
     def test_a_killed_manager_gives_up_its_shards(self):
         a, b = self.cluster("a b")
         b.do('for id = 1, 60 do players:agent_call(id, "add", 1) end')

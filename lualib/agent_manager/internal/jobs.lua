@@ -19,6 +19,7 @@ Group.__index = Group
 ---@field manager? integer known from the load on
 ---@field wait_timeout? number the manager's option
 ---@field direct_at? integer when the latest request began that did not come through the manager
+---@field on_direct? fun() is called before each of those
 ---@field held? (thread|false)[] direct requests that wait for the load, or to let a drain finish: see direct.lua
 ---@field drainer? thread waits until no job is running
 ---@field saver? thread runs a background save

@@ -4,6 +4,7 @@ local Gate = require "agent_manager.internal.cluster.gate"
 local core = require "skynet.core"
 local failure = require "agent_manager.internal.failure"
 local ids = require "agent_manager.internal.ids"
+local library = require "agent_manager.internal.library_driver"
 local moves = require "agent_manager.internal.cluster.moves"
 local node_host = require "agent_manager.internal.host"
 local shards = require "agent_manager.internal.cluster.shards"
@@ -296,12 +297,31 @@ function questions.give(incoming, version, key)
 	end)
 end
 
+---@param agent agent_manager.Record has a service
+local function tell_of_doubt(agent)
+	core.send(agent.address, library.MESSAGE_TYPE, 0, skynet.pack(false, "doubt", gate.doubt.is_active))
+end
+
+-- An agent that has yet to be handed over stays in doubt.
+local function update_doubt()
+	local is_in_doubt = is_paused or not has_lease
+	if is_in_doubt == gate.doubt.is_active then
+		return
+	end
+	gate.doubt:set(is_in_doubt)
+	for _, agent in pairs(lifecycle.by_address) do
+		if is_in_doubt or not gate.parcels.by_key[ids.key(agent.id)] then
+			tell_of_doubt(agent)
+		end
+	end
+end
+
 -- The others come from this node's router.
 
 function questions.view(_, text, clean, is_leased)
 	gate.clean_at, has_lease = clean, is_leased
 	gate:learn(text)
-	gate.doubt:set(is_paused or not has_lease)
+	update_doubt()
 end
 
 -- A node may have died before it told of a post that it had stored. The store may even get its commit later.
@@ -423,7 +443,7 @@ function host.open(given, given_accept, given_set_fast_path)
 	gate = Gate.new(gate_host --[[@as agent_manager.cluster.GateHost]], NODE, run)
 	check_pause = watch_for_pause(function(is_in_doubt)
 		is_paused = is_in_doubt
-		gate.doubt:set(is_paused or not has_lease)
+		update_doubt()
 		gate:suspend(is_paused)
 	end)
 	function manager.posts.is_local(id)
@@ -433,6 +453,9 @@ function host.open(given, given_accept, given_set_fast_path)
 	-- A load may have taken the agent back from a new owner, whose copy would then miss the commands that ran here.
 	function node_host.enrol(agent, done)
 		check_pause(node_host.now())
+		if gate.doubt.is_active and agent.address then
+			tell_of_doubt(agent)
+		end
 		gate.doubt:confirm(function()
 			if moves.roster then
 				moves.roster:set(agent.id, true, done)

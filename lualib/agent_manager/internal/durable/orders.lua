@@ -23,4 +23,19 @@ function orders.withdraw(try_name)
 	skynet._answer(source, session, skynet.pack(awaited))
 end
 
+---While its node may have lost the agent to another, the manager checks the requests that it passes on: see
+---cluster/doubt.lua. A direct request must find out by itself. So it commits even if it changes nothing.
+---@param is_in_doubt boolean
+function orders.doubt(is_in_doubt)
+	local function confirm_reads()
+		if jobs.durable.pipeline then
+			jobs.durable.pipeline:confirm_reads(is_in_doubt)
+		end
+	end
+	jobs.on_direct = is_in_doubt and confirm_reads or nil
+	if not is_in_doubt then
+		confirm_reads()
+	end
+end
+
 return orders
