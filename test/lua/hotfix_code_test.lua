@@ -344,7 +344,8 @@ for _, refused in ipairs(REFUSED) do
 			local made = make(SIZE) function CMD.made() return made end
 			for index = 1, LAST do list[index] = index end
 			do local twin = 2 function CMD.twin() twin = twin + 1 end end
-			local copied = { a = function() end } C = { {}, {} } for k, v in pairs(copied) do C[1][k], C[2][k] = v, v end -- hotfix: skip
+			local copied = { a = function() end } C = { {}, {} }
+			for k, v in pairs(copied) do C[1][k], C[2][k] = v, v end -- hotfix: skip
 			--there]]
 		file:edit("id, SIZE, WORD, list = ..., 1,", "id = ... local SIZE = 1 local WORD, list =", ", list end", " end")
 		local call = file:launch "7"

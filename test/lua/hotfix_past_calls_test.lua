@@ -92,22 +92,31 @@ case("each object gets a constructor's new method, over its own variables", func
 	equal({ call("run", 1, "get"), call("run", 2, "get") }, { 20, 42 })
 end)
 
+case("a live object keeps a method that has moved to a class", function()
+	local file = service [[local Class = {} Class.__index = Class --here
+		local function new() return { get = function() return 1 end } end
+		local object
+		function CMD.get() object = object or new() return object.get(), Class == nil end]]
+	local call = file:launch()
+	call "get"
+	file:fix("{ get = function() return 1 end }", "setmetatable({}, Class)", "--here", "function Class.get() end")
+	equal(call "get", 1)
+end)
+
 local CLASSES = {
 	"function Class.new() return setmetatable({ gold = 1, --[[here]] }, Class) end",
 	"function Class.new() local self = setmetatable({}, { __index = Class }) self.gold = 1 --[[here]] return self end",
-	"function Class:ctor() self.gold = 1 --[[here]] end function Class.new() local o = setmetatable({}, Class) o:ctor() return o end",
+	[=[function Class:ctor() self.gold = 1 --[[here]] end
+		function Class.new() local o = setmetatable({}, Class) o:ctor() return o end]=],
 }
 
 for index, constructor in ipairs(CLASSES) do
 	case("live objects of a class get a new field, each its own: " .. index, function()
-		local file = service(
-			"local Class = {} Class.__index = Class "
-				.. constructor
-				.. [[
+		local file = service("local Class = {} Class.__index = Class " .. constructor .. [[
 			local Sub, objects = setmetatable({}, Class), {} Sub.__index = Sub
 			function CMD.make() objects = { Class.new(), Class.new(), setmetatable(Class.new(), Sub) } end
-			function CMD.get() table.insert(objects[1].pets, "cat") return objects[1].pets, objects[2].pets, rawget(objects[3], "pets"), Sub.pets end]]
-		)
+			function CMD.get() table.insert(objects[1].pets, "cat")
+				return objects[1].pets, objects[2].pets, rawget(objects[3], "pets"), Sub.pets end]])
 		local call = file:launch()
 		call "make"
 		file:fix("--[[here]]", index == 1 and "pets = {}" or "self.pets = {}")

@@ -11,8 +11,8 @@ function virtual_time.now() end
 ---@return boolean has_fired
 function virtual_time.step(limit) end
 
----Has the runtime step the clock whenever the node is quiet. The service gets an empty "system" message when no timer is
----due by `limit`, when the node awaits a server, or when it stops. A later call replaces this one.
+---Has the runtime step the clock whenever the node is quiet. The service gets an empty "system" message when no timer
+---is due by `limit`, when the node awaits a server, or when it stops. A later call replaces this one.
 ---@param service integer
 ---@param limit integer
 function virtual_time.run(service, limit) end

@@ -1,5 +1,5 @@
--- Finds the calls at start-up that lead to a function, also from other files. It goes backwards from the function, along
--- the calls that the source shows.
+-- Finds the calls at start-up that lead to a function, also from other files. It goes backwards from the function,
+-- along the calls that the source shows.
 local expressions = require "skynet.hotfix.internal.expressions"
 local fields = require "skynet.hotfix.internal.fields"
 

@@ -1,6 +1,6 @@
--- Plans for the copies of a table of functions, as `for name, f in pairs(shop) do commands[name] = f end` makes them. When
--- the table gains or loses a function, so must the copies. A loop that does more than copy may have been meant to leave
--- the new function out, so then the operator decides.
+-- Plans for the copies of a table of functions, as `for name, f in pairs(shop) do commands[name] = f end` makes them.
+-- When the table gains or loses a function, so must the copies. A loop that does more than copy may have been meant to
+-- leave the new function out, so then the operator decides.
 local callers = require "skynet.hotfix.internal.callers"
 local expressions = require "skynet.hotfix.internal.expressions"
 local recipes = require "skynet.hotfix.internal.recipes"

@@ -68,7 +68,7 @@ local function note_commit(instance, memory)
 	end
 end
 
----Even a check or a refusal leaves a record if the file has no closures, because nothing else would tell its version later.
+---Even a check or a refusal leaves a record if the file has no closures, because nothing else tells its version.
 ---@param attempt hotfix.Attempt
 ---@param instances hotfix.Instance[] of one file
 ---@param has_passed boolean

@@ -1,9 +1,10 @@
--- Plans for the calls that an edited function has already finished. New code alone does nothing for those: a command that
--- is added inside `install(commands)`, or a field that is added in a constructor, would be missing from the live tables.
+-- Plans for the calls that an edited function has already finished. New code alone does nothing for those. A command
+-- that is added inside `install(commands)`, or a field that is added in a constructor, would be missing from the live
+-- tables.
 --
 -- A service can find such a table by a sibling, which is a function that the same call has put there, or by its class.
--- Where it cannot, or cannot make the value, the fix is refused. An ordinary handler leaves no such tables, and its edits
--- need no plan.
+-- Where it cannot, or cannot make the value, the fix is refused. An ordinary handler leaves no such tables, and its
+-- edits need no plan.
 local callers = require "skynet.hotfix.internal.callers"
 local expressions = require "skynet.hotfix.internal.expressions"
 local fields = require "skynet.hotfix.internal.fields"
@@ -244,6 +245,11 @@ end
 ---@param field hotfix.Field that only the old version has
 function PastCalls:remove(field)
 	local planner = self.planner
+	for _, place in ipairs(planner.new.definitions) do
+		if place.key == field.key and not (planner.old.places[place.id] or {}).kind then
+			return -- it has moved to the top of the file, or to a class that the live objects lack
+		end
+	end
 	for _, body in ipairs(planner.new.tree.functions) do
 		if
 			body ~= self.new
@@ -274,7 +280,7 @@ local function rest_of(tree, statement, skipped)
 	return table.concat(texts, " ")
 end
 
----As in `register("sell", function() end)`.
+---As in `register("sell", function() end)`, or with a name such as `MSG.SELL`.
 ---@param outline hotfix.Outline
 ---@param statement hotfix.Node
 ---@return string? callee
@@ -282,7 +288,8 @@ end
 local function registration_in(outline, statement)
 	local has_name, handler = false, nil
 	for _, argument in ipairs(statement.kind == "call" and statement or {}) do
-		has_name = has_name or argument.kind == "literal" or argument.kind == "index" and not handler
+		local is_constant = argument.kind == "index" and tostring(argument.key.value):find "^[%u%d_]+$" ~= nil
+		has_name = has_name or not handler and (type(argument.value) == "string" or is_constant)
 		handler = fields.function_of(outline, argument) or handler
 	end
 	local callee = has_name

@@ -8,7 +8,8 @@ local plan_past_calls = require "skynet.hotfix.internal.past_calls"
 local recipes = require "skynet.hotfix.internal.recipes"
 
 ---@class hotfix.Step
----@field action "add"|"change"|"refresh"|"merge"|"remove"|"run"|"default"|"extend"|"retract" "refresh" is for a copy of a constant
+---@field action "add"|"change"|"refresh"|"merge"|"remove"|"run"|"default"|"extend"|"retract"
+---"refresh" is for a copy of a constant. The last two are for the tables of past calls, and for copies of a table
 ---@field line integer
 ---@field id string of the place
 ---@field path any[] the key of its variable, and the keys that lead to it
@@ -483,10 +484,7 @@ return function(old, new, options)
 		self:compare(place)
 	end
 	plan_copies(self)
-	-- A removed field may have moved to the top of the file, and a new one may need a new variable.
-	for _, step in ipairs(for_past_calls) do
-		table.insert(self.steps, step.action == "retract" and 1 or #self.steps + 1, step)
-	end
+	table.move(for_past_calls, 1, #for_past_calls, #self.steps + 1, self.steps) -- these may need a new variable
 	self:compare_effects()
 	local token, problem = frameworks.check_snax_order(old, new)
 	if token then
