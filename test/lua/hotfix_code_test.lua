@@ -325,7 +325,7 @@ local REFUSED = {
 		"twin = 2 function CMD.twin() twin = twin",
 		"other = 2 function CMD.twin() other = other",
 	},
-	{ ":12: this start-up statement is new", 'dispatch("lua", function', 'dispatch("lua", CMD.get or function' },
+	{ ":13: this start-up statement is new", 'dispatch("lua", function', 'dispatch("lua", CMD.get or function' },
 	{ ":7: this start-up statement used LAST", "LAST = 1", "LAST = 2" },
 	{ ":3: module 'absent' not found", "--here", 'local absent = require "absent"' },
 	{ ":4: count needs the marked statement", "--here", "local t = {} t[#t + 1] = 1 -- hotfix: run\nlocal count = #t" },

@@ -7,11 +7,9 @@ local testing = require "support.testing"
 
 local case, equal, raises = testing.case, testing.equal, testing.raises
 
--- Each loop calls skynet.hpc because TSan delivers a signal only inside a call that it intercepts.
 local function spin(key)
 	local function forever()
 		while true do
-			skynet.hpc()
 		end
 	end
 	skynet.setenv(key, "spinning")
