@@ -139,6 +139,7 @@ static bool visit_weak_table(struct walk *walk, Table *table, bool is_last_pass)
 		    visit_weak_slot(walk, gval(node), weak.values, is_last_pass)) {
 			setempty(gval(node));
 			if (keyiscollectable(node)) {
+				luai_keydies(node);
 				setdeadkey(node);
 			}
 		}
@@ -171,6 +172,7 @@ static void visit_table(struct walk *walk, Table *table) {
 			continue;
 		}
 		if (isempty(gval(node))) {
+			luai_keydies(node);
 			setdeadkey(node); // as a collection does, so that nothing reads the key once it is freed
 		} else if (heap_key_replacement(walk->visitor, node) != NULL) {
 			has_old_keys = true;

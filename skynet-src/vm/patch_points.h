@@ -49,17 +49,29 @@ void holds_close(lua_State *L);
 
 bool twins_match(const TString *a, const TString *b);
 const TValue *twins_find(const Table *table, const TString *key, const TValue *absent);
+const TValue *twins_find_position(const Table *table, const TString *key, const TValue *absent);
+bool twins_is_binary(const char *text, size_t length);
+TString *twins_new_loose(lua_State *L, const char *text, size_t length);
 
 #define has_twin_mark(a, b) luai_unlikely(((a)->marked | (b)->marked) & TWIN_MARK)
 // Whether two short strings at different addresses are equal.
 #define luai_aretwins(a, b) (has_twin_mark(a, b) && twins_match(a, b))
 // The table has no key at the address of the short string `key`. Gives the value under its twin, or `absent`.
 #define luai_findtwin(table, key, absent) (has_twin_mark(table, key) ? twins_find(table, key, absent) : (absent))
+// The same for `next`, which also continues from a key that has been removed.
+#define luai_findposition(table, key, absent)                                                                          \
+	(has_twin_mark(table, key) ? twins_find_position(table, key, absent) : (absent))
+// The collector gives up the key of a node without a value. The unused value keeps its hash, for luai_findposition.
+#define luai_keydies(node) (keyisshrstr(node) ? (void)(gval(node)->value_.i = keystrval(node)->hash) : (void)0)
 // The table has a new key.
 #define luai_newkey(table, key)                                                                                        \
 	(ttisshrstring(key) ? (void)((table)->marked |= tsvalue(key)->marked & TWIN_MARK) : (void)0)
 // With its patch point, luaH_getshortstr is so long that the compiler inlines it only when asked.
 #define luai_inline inline
+// A new short string that is binary data becomes a *loose* string: one that is not in the string table.
+#define luai_isbinary twins_is_binary
+#define luai_newloose twins_new_loose
+#define luai_isloose(string) ((string)->u.hnext == (string))
 
 // Guarded tables
 

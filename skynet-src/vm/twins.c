@@ -3,9 +3,13 @@
 // Lua compares short strings by address. Shared tables break that rule in two ways. Their mortal strings are not
 // interned at all. And a state may have made its own string before the same text became immortal.
 //
+// Loose strings break the rule too, for speed. A small network packet is a short string that is used once. Interning it
+// would cost several cache misses in the string table, and freeing it as many again. So binary data is not interned.
+//
 // The invariant: of two twins that one state can reach, at least one has TWIN_MARK, and so has each table with a marked
-// key. A mortal string is marked from the start, and a state's own string by `twins_mark`. Texts are compared only when
-// the addresses have failed to match and a mark is there, so other strings and tables pay for no more than that test.
+// key. A mortal or loose string is marked from the start, and an interned one by `twins_mark`. Texts are compared only
+// when the addresses have failed to match and a mark is there, so other strings and tables pay for no more than that
+// test.
 #include "vm/twins.h"
 
 #include "vm/holds.h"
@@ -52,6 +56,43 @@ __attribute__((noinline)) const TValue *twins_find(const Table *table, const TSt
 			return absent;
 		}
 	}
+}
+
+const TValue *twins_find_position(const Table *table, const TString *key, const TValue *absent) {
+	const TValue *found = twins_find(table, key, absent);
+	for (const Node *node = gnode(table, lmod(key->hash, sizenode(table))); found == absent; node += gnext(node)) {
+		if (keyisdead(node) && gval(node)->value_.i == key->hash) {
+			return gval(node);
+		}
+		if (gnext(node) == 0) {
+			break;
+		}
+	}
+	return found;
+}
+
+// Text has no byte below the tab. Shorter strings than a word stay interned, because they repeat too often.
+bool twins_is_binary(const char *text, size_t length) {
+	if (length < sizeof(uint64_t)) {
+		return false;
+	}
+	const uint64_t ones = UINT64_MAX / UINT8_MAX, word = word_before(text + sizeof word);
+	// Subtracting sets the top bit of the first byte that is less.
+	return ((word - ones * '\t') & ~word & ones << (CHAR_BIT - 1)) != 0;
+}
+
+TString *twins_new_loose(lua_State *L, const char *text, size_t length) {
+	GCObject *object = luaC_newobj(L, LUA_VSHRSTR, sizelstring(length));
+	TString *string = gco2ts(object);
+	string->marked |= TWIN_MARK;
+	string->extra = 0;
+	string->shrlen = (lu_byte)length;
+	string->hash = luaS_hash(text, length, G(L)->seed);
+	string->u.hnext = string;
+	char *contents = (char *)object + offsetof(TString, contents);
+	memcpy(contents, text, length);
+	contents[length] = '\0';
+	return string;
 }
 
 TString *twins_find_own(lua_State *L, const TString *string) {
