@@ -24,9 +24,11 @@ enum {
 struct packer {
 	lua_State *L;
 	struct buffer bytes;
+	char *limit;   // the end of the buffer's room
 	int last_slot; // the Lua stack is known to reach this index
 };
 
+static char *put_table(struct packer *packer, char *out, void *table, int depth);
 static void pack_table(struct packer *packer, int table, int top, int depth);
 
 static _Noreturn void free_and_raise(struct packer *packer, const char *format, const char *detail) {
@@ -41,50 +43,65 @@ static void check_size(struct packer *packer, size_t extra) {
 	}
 }
 
-static __attribute__((noinline)) void grow(struct packer *packer, size_t extra) {
+// The functions that write take the position in the buffer, `out`, and return the new one, so that it can live in a
+// register. The buffer's own size is up to date only outside them.
+HOT char *end_of_bytes(const struct packer *packer) {
+	return packer->bytes.data + packer->bytes.size;
+}
+
+HOT void set_end_of_bytes(struct packer *packer, const char *out) {
+	packer->bytes.size = (size_t)(out - packer->bytes.data);
+}
+
+static __attribute__((noinline)) char *grow(struct packer *packer, const char *out, size_t extra) {
+	set_end_of_bytes(packer, out);
 	check_size(packer, extra);
 	if (!buffer_reserve(&packer->bytes, extra)) {
 		free_and_raise(packer, "%s to serialize a message", "not enough memory");
 	}
+	packer->limit = packer->bytes.data + packer->bytes.capacity;
+	return end_of_bytes(packer);
 }
 
-// Writes a tag and the low `width` bytes of `number`, and makes room for `body` bytes after them.
-HOT void put_head(struct packer *packer, unsigned tag, uint64_t number, size_t width, size_t body) {
-	if (!buffer_has_room(&packer->bytes, HEAD_MAX + body)) {
-		grow(packer, HEAD_MAX + body);
-	}
-	char *head = packer->bytes.data + packer->bytes.size;
-	packer->bytes.size += 1 + width;
-	head[0] = (char)tag;
+HOT char *make_room(struct packer *packer, char *out, size_t size) {
+	return size <= (size_t)(packer->limit - out) ? out : grow(packer, out, size);
+}
+
+// Writes a tag and the low `width` bytes of `number`. Like each function without a packer, it needs HEAD_MAX of room.
+HOT char *put_head(char *out, unsigned tag, uint64_t number, size_t width) {
+	out[0] = (char)tag;
 	if (width > 0) {
 		number = htole64(number);
-		memcpy(head + 1, &number, sizeof number);
+		memcpy(out + 1, &number, sizeof number);
 	}
+	return out + 1 + width;
 }
 
-HOT void put_tag(struct packer *packer, unsigned tag) {
-	put_head(packer, tag, 0, 0, 0);
+HOT char *put_tag(char *out, unsigned tag) {
+	return put_head(out, tag, 0, 0);
 }
 
-HOT void put_integer(struct packer *packer, lua_Integer value) {
+HOT char *put_integer(char *out, lua_Integer value) {
 	uint64_t bits = (uint64_t)value;
 	if (bits == 0) {
-		put_tag(packer, TAG(KIND_NUMBER, NUMBER_ZERO));
-	} else if (bits <= UINT8_MAX) {
-		put_head(packer, TAG(KIND_NUMBER, NUMBER_U8), bits, 1, 0);
-	} else if (bits <= UINT16_MAX) {
-		put_head(packer, TAG(KIND_NUMBER, NUMBER_U16), bits, 2, 0);
-	} else if (value >= INT32_MIN && value <= INT32_MAX) {
-		put_head(packer, TAG(KIND_NUMBER, NUMBER_I32), bits, 4, 0);
-	} else {
-		put_head(packer, TAG(KIND_NUMBER, NUMBER_I64), bits, 8, 0);
+		return put_tag(out, TAG(KIND_NUMBER, NUMBER_ZERO));
 	}
+	if (bits <= UINT8_MAX) {
+		return put_head(out, TAG(KIND_NUMBER, NUMBER_U8), bits, 1);
+	}
+	if (bits <= UINT16_MAX) {
+		return put_head(out, TAG(KIND_NUMBER, NUMBER_U16), bits, 2);
+	}
+	if (value >= INT32_MIN && value <= INT32_MAX) {
+		return put_head(out, TAG(KIND_NUMBER, NUMBER_I32), bits, 4);
+	}
+	return put_head(out, TAG(KIND_NUMBER, NUMBER_I64), bits, 8);
 }
 
-HOT void put_float(struct packer *packer, double value) {
+HOT char *put_float(char *out, double value) {
 	uint64_t bits;
 	memcpy(&bits, &value, sizeof bits);
-	put_head(packer, TAG(KIND_NUMBER, NUMBER_FLOAT), bits, 8, 0);
+	return put_head(out, TAG(KIND_NUMBER, NUMBER_FLOAT), bits, 8);
 }
 
 // Most strings are keys of a few bytes, for which two moves that may overlap cost less than a call of memcpy.
@@ -104,49 +121,56 @@ HOT void copy_text(char *to, const char *from, size_t length) {
 	}
 }
 
-HOT void put_string(struct packer *packer, const char *text, size_t length) {
+HOT char *put_string(struct packer *packer, char *out, const char *text, size_t length) {
+	out = make_room(packer, out, HEAD_MAX + length);
 	if (length <= DETAIL_MAX) {
-		put_head(packer, TAG(KIND_SHORT_STRING, (unsigned)length), 0, 0, length);
+		out = put_tag(out, TAG(KIND_SHORT_STRING, (unsigned)length));
 	} else {
 		unsigned width = length <= UINT16_MAX ? 2 : 4;
-		put_head(packer, TAG(KIND_LONG_STRING, width), length, width, length);
+		out = put_head(out, TAG(KIND_LONG_STRING, width), length, width);
 	}
-	char *body = packer->bytes.data + packer->bytes.size;
-	packer->bytes.size += length;
-	copy_text(body, text, length);
+	copy_text(out, text, length);
+	return out + length;
 }
 
-HOT void put_array_length(struct packer *packer, lua_Unsigned length) {
+HOT char *begin_table(struct packer *packer, char *out, lua_Unsigned length) {
+	out = make_room(packer, out, 1 + HEAD_MAX);
 	if (length < LONG_ARRAY) {
-		put_tag(packer, TAG(KIND_TABLE, (unsigned)length));
-	} else {
-		check_size(packer, length); // a table with a few dozen chosen keys can report a huge length
-		put_tag(packer, TAG(KIND_TABLE, LONG_ARRAY));
-		put_integer(packer, (lua_Integer)length);
+		return put_tag(out, TAG(KIND_TABLE, (unsigned)length));
 	}
+	set_end_of_bytes(packer, out);
+	check_size(packer, length); // a table with a few dozen chosen keys can report a huge length
+	return put_integer(put_tag(out, TAG(KIND_TABLE, LONG_ARRAY)), (lua_Integer)length);
 }
 
-// Packs anything but a table, for which it returns false.
-HOT bool pack_scalar(struct packer *packer, const struct skynet_value *value) {
+HOT char *end_table(struct packer *packer, char *out) {
+	return put_tag(make_room(packer, out, HEAD_MAX), KIND_NIL);
+}
+
+// Writes a value that lies inside `depth` tables. Gives up, and returns NULL, when it meets a __pairs metamethod.
+HOT char *put_value(struct packer *packer, char *out, const struct skynet_value *value, int depth) {
 	const int type = value->type;
 	if (type == LUA_TSTRING) {
-		put_string(packer, value->text, value->length);
-	} else if (type == SKYNET_TINTEGER) {
-		put_integer(packer, value->integer);
-	} else if (type == LUA_TTABLE) {
-		return false;
-	} else if (type == LUA_TBOOLEAN) {
-		put_tag(packer, TAG(KIND_BOOLEAN, (unsigned)value->boolean));
-	} else if (type == LUA_TNUMBER) {
-		put_float(packer, value->number);
-	} else if (type == LUA_TNIL) {
-		put_tag(packer, KIND_NIL);
-	} else if (type == LUA_TLIGHTUSERDATA) {
-		put_head(packer, KIND_POINTER, (uintptr_t)value->pointer, 8, 0);
-	} else {
+		return put_string(packer, out, value->text, value->length);
+	}
+	out = make_room(packer, out, HEAD_MAX);
+	if (type == SKYNET_TINTEGER) {
+		return put_integer(out, value->integer);
+	}
+	switch (type) {
+	case LUA_TTABLE:
+		return put_table(packer, out, value->pointer, depth + 1);
+	case LUA_TBOOLEAN:
+		return put_tag(out, TAG(KIND_BOOLEAN, (unsigned)value->boolean));
+	case LUA_TNUMBER:
+		return put_float(out, value->number);
+	case LUA_TNIL:
+		return put_tag(out, KIND_NIL);
+	case LUA_TLIGHTUSERDATA:
+		return put_head(out, KIND_POINTER, (uintptr_t)value->pointer, 8);
+	default:
 		free_and_raise(packer, "cannot serialize a %s value", lua_typename(packer->L, type));
 	}
-	return true;
 }
 
 // For the keys and values of a table that is nested `depth` deep.
@@ -157,40 +181,36 @@ HOT void check_depth(struct packer *packer, int depth) {
 	}
 }
 
-// Gives up, leaving part of the table in the buffer, when it meets a __pairs metamethod.
-static bool pack_plain_table(struct packer *packer, void *table, int depth) {
+static char *put_table(struct packer *packer, char *out, void *table, int depth) {
 	struct skynet_walk walk;
+	struct skynet_value members[SKYNET_WALK_BATCH];
 	if (!skynet_walk_begin(packer->L, &walk, table)) {
-		return false;
+		return NULL;
 	}
-	put_array_length(packer, walk.length);
+	out = begin_table(packer, out, walk.length);
 	do {
-		struct skynet_value members[SKYNET_WALK_BATCH];
 		size_t count = skynet_walk_next(&walk, members);
 		if (count > 0) {
 			check_depth(packer, depth);
 		}
-		for (const struct skynet_value *member = members; member < members + count; member++) {
-			if (!pack_scalar(packer, member) && !pack_plain_table(packer, member->pointer, depth + 1)) {
-				return false;
+		for (size_t i = 0; i < count; i++) {
+			out = put_value(packer, out, &members[i], depth);
+			if (out == NULL) {
+				return NULL;
 			}
 		}
 	} while (!walk.finished);
-	put_tag(packer, KIND_NIL);
-	return true;
+	return end_table(packer, out);
 }
 
-// Packs the value at `index`, which lies inside `depth` tables. If that needs __pairs, writes nothing and returns
-// false.
+// Packs the value at `index`, which lies inside `depth` tables. If that needs __pairs, adds nothing and returns false.
 HOT bool pack_plain(struct packer *packer, int index, int depth) {
 	struct skynet_value value;
 	skynet_value_at(packer->L, index, &value);
 	const size_t start = packer->bytes.size;
-	if (pack_scalar(packer, &value) || pack_plain_table(packer, value.pointer, depth + 1)) {
-		return true;
-	}
-	packer->bytes.size = start;
-	return false;
+	const char *out = put_value(packer, end_of_bytes(packer), &value, depth);
+	set_end_of_bytes(packer, out != NULL ? out : packer->bytes.data + start);
+	return out != NULL;
 }
 
 // Packs a key or a value of a table that is nested `depth` deep. `top` is the stack's top, to save asking Lua.
@@ -205,7 +225,7 @@ static void pack_member(struct packer *packer, int index, int top, int depth) {
 static void pack_by_pairs(struct packer *packer, int table, int top, int depth) {
 	lua_State *L = packer->L;
 	const int iterator = top + 1, state = top + 2, key = top + 3, value = top + 4;
-	put_tag(packer, TAG(KIND_TABLE, 0));
+	set_end_of_bytes(packer, begin_table(packer, end_of_bytes(packer), 0));
 	lua_pushvalue(L, table);
 	lua_call(L, 1, 3);
 	for (;;) {
@@ -223,12 +243,12 @@ static void pack_by_pairs(struct packer *packer, int table, int top, int depth) 
 	lua_settop(L, top);
 }
 
-// As pack_plain_table, for a table whose members may run Lua code.
+// As put_table, for a table whose members may run Lua code.
 static void pack_raw(struct packer *packer, int table, int top, int depth) {
 	lua_State *L = packer->L;
 	const int key = top + 1, value = top + 2;
 	const lua_Unsigned length = lua_rawlen(L, table);
-	put_array_length(packer, length);
+	set_end_of_bytes(packer, begin_table(packer, end_of_bytes(packer), length));
 	for (lua_Unsigned i = 1; i <= length; i++) {
 		lua_rawgeti(L, table, (lua_Integer)i);
 		pack_member(packer, top + 1, top + 1, depth);
@@ -253,7 +273,7 @@ static void pack_table(struct packer *packer, int table, int top, int depth) {
 	} else {
 		pack_by_pairs(packer, table, top, depth);
 	}
-	put_tag(packer, KIND_NIL);
+	set_end_of_bytes(packer, end_table(packer, end_of_bytes(packer)));
 }
 
 static int pack_outer_table(lua_State *L) {
@@ -281,6 +301,7 @@ static void pack_protected(struct packer *packer, int table) {
 // Returns how much spare room follows the bytes.
 static size_t pack_untrimmed(lua_State *L, int first, struct packed *out) {
 	struct packer packer = {.L = L, .bytes = buffer_over(out->small, sizeof out->small)};
+	packer.limit = out->small + sizeof out->small;
 	for (int index = first, top = lua_gettop(L); index <= top; index++) {
 		if (!pack_plain(&packer, index, 0)) {
 			pack_protected(&packer, index);

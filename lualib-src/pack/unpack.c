@@ -1,58 +1,40 @@
 // The bytes of a message, which may come from anyone, to Lua values.
 //
-// An outermost table is read twice. The first pass (scan) checks its bytes and counts the keys of every table in it.
-// The second pass (build) creates each table at its final size. So no table is rehashed, and no memory is allocated for
-// a length before the scan has seen that many items.
-//
-// Most tables in a large message are *records*: they have no array, and a few short strings as keys. The scan also
-// hashes each record's keys. Records with one hash nearly always have the same keys, and so share a shape
-// (vm/records.h).
+// Each table is created at its final size, so none is rehashed. The bytes give an array's length, but not how many keys
+// follow. So the values of the first keys wait on the Lua stack, and nearly always those are all (vm/fill.h). A *scan*
+// reads ahead without building anything. It counts the remaining keys of a larger table. It also proves a long array
+// before memory is allocated for it.
 #include "pack.h"
 
-#include "base/assert.h"
 #include "base/reader.h"
 #include "format.h"
-#include "vm/records.h"
+#include "vm/fill.h"
 
 #include <lauxlib.h>
 #include <limits.h>
 #include <stdlib.h>
 
 enum {
-	TABLES_SMALL = 512, // outlines that fit on the C stack
 	VALUES_PER_CHECK = 8,
-	TABLE_SLOTS = 3, // a table, a key and a value
-	SHAPE_COUNT = 8,
-	TABLES_FOR_SHAPES = 4, // a shape is learnt from two records, so fewer tables than this cannot gain
-	NOT_A_RECORD = 0,
-};
-
-// What the scan found out about a table.
-struct outline {
-	int key_count;
-	uint32_t key_hash; // or NOT_A_RECORD
-};
-
-// When all are in use, a new kind of record takes the place of the oldest.
-struct shapes {
-	uint32_t key_hashes[SHAPE_COUNT];
-	struct skynet_shape shapes[SHAPE_COUNT];
-	unsigned next;
+	TABLE_SLOTS = 4,       // a table, a key, a value, and one for skynet_fill
+	ITEMS_ON_TRUST = 1024, // array items that may be allocated before their bytes have been seen
+	BYTES_FOR_SHAPES = 64, // a shorter message has too few tables to gain from shapes
 };
 
 struct unpacker {
 	lua_State *L;
 	const uint8_t *start, *end;
-	struct outline *outlines; // by table, in the order that they open
-	size_t capacity;          // of outlines; the scan counts the tables beyond it but records nothing
-	size_t tables;            // opened so far in this pass
-	int depth_ready;          // the Lua stack has room for tables this deep
-	struct shapes *shapes;    // or NULL
+	const uint8_t *proven;        // a scan has accepted the arrays that open before this
+	size_t trust;                 // what is left of ITEMS_ON_TRUST
+	int last_slot;                // the Lua stack is known to reach this index
+	struct skynet_shapes *shapes; // or NULL
 };
 
-// The recursive functions take and return a position, so that each one's reader can live in registers.
-static const uint8_t *scan_table(struct unpacker *unpacker, const uint8_t *position, unsigned detail, int depth);
-static const uint8_t *build_table(struct unpacker *unpacker, const uint8_t *position, unsigned detail);
+// The recursive functions take and return a position, so that each one's reader can live in registers. `depth` counts
+// the table itself, and `index` is where it goes on the Lua stack.
+static const uint8_t *scan_table(const struct unpacker *unpacker, const uint8_t *position, unsigned detail, int depth);
+static const uint8_t *build_table(struct unpacker *unpacker, const uint8_t *position, unsigned detail, int depth,
+                                  int index);
 
 static _Noreturn void reject(const struct unpacker *unpacker, const uint8_t *position, const char *cause) {
 	luaL_error(unpacker->L, "invalid serialize stream: %s at byte %I of %I", cause,
@@ -122,8 +104,14 @@ HOT int read_array_length(const struct unpacker *unpacker, struct reader *in, un
 	return (int)length;
 }
 
+HOT void check_depth(const struct unpacker *unpacker, const uint8_t *position, int depth) {
+	if (depth > UNPACK_DEPTH_MAX) {
+		reject(unpacker, position, "tables are nested too deep");
+	}
+}
+
 // Steps over what follows `tag`, inside a table that is nested `depth` deep.
-HOT void scan_value(struct unpacker *unpacker, struct reader *in, unsigned tag, int depth) {
+HOT void scan_value(const struct unpacker *unpacker, struct reader *in, unsigned tag, int depth) {
 	unsigned kind = tag & KIND_MASK, detail = tag >> KIND_BITS;
 	if (kind == KIND_SHORT_STRING) {
 		read_bytes(unpacker, in, detail);
@@ -140,42 +128,23 @@ HOT void scan_value(struct unpacker *unpacker, struct reader *in, unsigned tag, 
 	}
 }
 
-// A key's length and its two ends tell most keys apart.
-HOT uint32_t add_to_hash(uint32_t hash, const char *key, unsigned length) {
-	return (hash + (length << 16 | (uint8_t)key[0] << 8 | (uint8_t)key[length - 1])) * 0x9e3779b9U;
+// Steps over keys and values, and the nil that ends them. Returns the number of keys.
+HOT size_t scan_keys(const struct unpacker *unpacker, struct reader *in, int depth) {
+	size_t keys = 0;
+	for (unsigned tag; ((tag = read_tag(unpacker, in)) & KIND_MASK) != KIND_NIL; keys++) {
+		scan_value(unpacker, in, tag, depth);
+		scan_value(unpacker, in, read_tag(unpacker, in), depth);
+	}
+	return keys;
 }
 
-static const uint8_t *scan_table(struct unpacker *unpacker, const uint8_t *position, unsigned detail, int depth) {
-	if (depth > UNPACK_DEPTH_MAX) {
-		reject(unpacker, position, "tables are nested too deep");
-	}
-	if (depth > unpacker->depth_ready) {
-		luaL_checkstack(unpacker->L, (depth + 2) * TABLE_SLOTS + 1, "unpacking a table");
-		unpacker->depth_ready = depth + 2;
-	}
+static const uint8_t *scan_table(const struct unpacker *unpacker, const uint8_t *position, unsigned detail, int depth) {
+	check_depth(unpacker, position, depth);
 	struct reader in = {position, unpacker->end};
-	size_t ordinal = unpacker->tables++;
-	const int length = read_array_length(unpacker, &in, detail);
-	for (int left = length; left > 0; left--) {
+	for (int left = read_array_length(unpacker, &in, detail); left > 0; left--) {
 		scan_value(unpacker, &in, read_tag(unpacker, &in), depth);
 	}
-	size_t keys = 0;
-	uint32_t key_hash = 0;
-	bool is_record = length == 0;
-	for (unsigned tag; ((tag = read_tag(unpacker, &in)) & KIND_MASK) != KIND_NIL; keys++) {
-		if ((tag & KIND_MASK) == KIND_SHORT_STRING && tag >> KIND_BITS > 0) {
-			key_hash = add_to_hash(key_hash, read_bytes(unpacker, &in, tag >> KIND_BITS), tag >> KIND_BITS);
-		} else {
-			is_record = false;
-			scan_value(unpacker, &in, tag, depth);
-		}
-		scan_value(unpacker, &in, read_tag(unpacker, &in), depth);
-	}
-	if (ordinal < unpacker->capacity) {
-		is_record = is_record && keys > 0 && keys <= SKYNET_RECORD_KEYS_MAX;
-		unpacker->outlines[ordinal] =
-			(struct outline){keys < INT_MAX ? (int)keys : INT_MAX, is_record ? key_hash | 1 : NOT_A_RECORD};
-	}
+	scan_keys(unpacker, &in, depth);
 	return in.next;
 }
 
@@ -206,93 +175,93 @@ HOT bool push_scalar(const struct unpacker *unpacker, struct reader *in, unsigne
 	return true;
 }
 
-HOT void build_value(struct unpacker *unpacker, struct reader *in, unsigned tag) {
+// Pushes the value that follows `tag`, inside a table that is nested `depth` deep. It lands at `index`.
+HOT void build_value(struct unpacker *unpacker, struct reader *in, unsigned tag, int depth, int index) {
 	if (!push_scalar(unpacker, in, tag)) {
-		in->next = build_table(unpacker, in->next, tag >> KIND_BITS);
+		in->next = build_table(unpacker, in->next, tag >> KIND_BITS, depth + 1, index);
 	}
 }
 
-HOT struct skynet_shape *find_shape(struct shapes *shapes, uint32_t key_hash) {
-	for (int i = 0; i < SHAPE_COUNT; i++) {
-		if (shapes->key_hashes[i] == key_hash) {
-			return &shapes->shapes[i];
-		}
+// Makes room for TABLE_SLOTS more values on a stack whose top is `top`.
+HOT void check_stack(struct unpacker *unpacker, int top) {
+	if (top + TABLE_SLOTS > unpacker->last_slot) {
+		luaL_checkstack(unpacker->L, 2 * TABLE_SLOTS, "unpacking a table");
+		unpacker->last_slot = top + 2 * TABLE_SLOTS;
 	}
-	const unsigned oldest = shapes->next++ % SHAPE_COUNT;
-	shapes->key_hashes[oldest] = key_hash;
-	shapes->shapes[oldest].has_model = false;
-	return &shapes->shapes[oldest];
 }
 
-HOT void build_record(struct unpacker *unpacker, struct reader *in, struct outline outline) {
-	struct skynet_shape *shape = find_shape(unpacker->shapes, outline.key_hash);
-	skynet_record_push(unpacker->L, shape, outline.key_count);
-	for (int i = 0; i < outline.key_count; i++) {
-		const size_t length = read_tag(unpacker, in) >> KIND_BITS;
-		const char *key = read_bytes(unpacker, in, length);
-		build_value(unpacker, in, read_tag(unpacker, in));
-		skynet_record_set(unpacker->L, shape, i, key, length);
+// Pushes a table with its array items.
+HOT void build_array(struct unpacker *unpacker, struct reader *in, unsigned detail, int depth, int index) {
+	const uint8_t *position = in->next;
+	const int length = read_array_length(unpacker, in, detail);
+	const size_t trust = unpacker->trust;
+	if ((size_t)length <= trust) {
+		unpacker->trust -= (size_t)length;
+	} else if (position >= unpacker->proven) {
+		unpacker->proven = scan_table(unpacker, position, detail, depth);
 	}
-	read_tag(unpacker, in);
-}
-
-static const uint8_t *build_table(struct unpacker *unpacker, const uint8_t *position, unsigned detail) {
-	lua_State *L = unpacker->L;
-	struct reader in = {position, unpacker->end};
-	int length = read_array_length(unpacker, &in, detail);
-	ASSERT(unpacker->tables < unpacker->capacity);
-	const struct outline outline = unpacker->outlines[unpacker->tables++];
-	if (outline.key_hash != NOT_A_RECORD && unpacker->shapes != NULL) {
-		build_record(unpacker, &in, outline);
-		return in.next;
-	}
-	lua_createtable(L, length, outline.key_count);
+	lua_createtable(unpacker->L, length, 0);
 	for (lua_Integer i = 1; i <= length; i++) {
-		build_value(unpacker, &in, read_tag(unpacker, &in));
-		lua_rawseti(L, -2, i);
+		build_value(unpacker, in, read_tag(unpacker, in), depth, index + 1);
+		lua_rawseti(unpacker->L, index, i);
 	}
+	unpacker->trust = trust;
+}
+
+// Finishes a table that may have more keys than those whose values wait on the stack.
+static const uint8_t *build_large_table(struct unpacker *unpacker, const uint8_t *position,
+                                        const struct skynet_key keys[], int count, int depth, int index) {
+	struct reader in = {position, unpacker->end}, ahead = in;
+	skynet_fill(unpacker->L, index, keys, count, scan_keys(unpacker, &ahead, depth), NULL);
 	for (unsigned tag; ((tag = read_tag(unpacker, &in)) & KIND_MASK) != KIND_NIL;) {
-		build_value(unpacker, &in, tag);
-		build_value(unpacker, &in, read_tag(unpacker, &in));
-		lua_rawset(L, -3); // raises on a NaN key
+		build_value(unpacker, &in, tag, depth, index + 1);
+		build_value(unpacker, &in, read_tag(unpacker, &in), depth, index + 2);
+		lua_rawset(unpacker->L, index); // raises on a NaN key
 	}
 	return in.next;
 }
 
-static const uint8_t *build_with_shapes(struct unpacker *unpacker, const uint8_t *position, unsigned detail) {
-	lua_State *L = unpacker->L;
-	luaL_checkstack(L, SHAPE_COUNT + unpacker->depth_ready * TABLE_SLOTS + 1, "unpacking a table");
-	const int first_slot = lua_gettop(L) + 1;
-	lua_settop(L, first_slot + SHAPE_COUNT - 1);
-	struct shapes shapes = {0};
-	for (int i = 0; i < SHAPE_COUNT; i++) {
-		shapes.shapes[i].slot = first_slot + i;
+static const uint8_t *build_table(struct unpacker *unpacker, const uint8_t *position, unsigned detail, int depth,
+                                  int index) {
+	check_depth(unpacker, position, depth);
+	check_stack(unpacker, index - 1);
+	struct reader in = {position, unpacker->end};
+	build_array(unpacker, &in, detail, depth, index);
+	struct skynet_key keys[SKYNET_FILL_KEYS];
+	int count = 0, top = index;
+	for (unsigned tag; ((tag = read_tag(unpacker, &in)) & KIND_MASK) != KIND_NIL;) {
+		check_stack(unpacker, top);
+		if ((tag & KIND_MASK) == KIND_SHORT_STRING) {
+			keys[count++] = (struct skynet_key){read_bytes(unpacker, &in, tag >> KIND_BITS), tag >> KIND_BITS};
+		} else {
+			keys[count++] = (struct skynet_key){0};
+			build_value(unpacker, &in, tag, depth, ++top);
+		}
+		build_value(unpacker, &in, read_tag(unpacker, &in), depth, ++top);
+		if (top - index >= SKYNET_FILL_KEYS) {
+			return build_large_table(unpacker, in.next, keys, count, depth, index);
+		}
 	}
-	unpacker->shapes = &shapes;
-	position = build_table(unpacker, position, detail);
-	unpacker->shapes = NULL;
-	lua_replace(L, first_slot);
-	lua_settop(L, first_slot);
-	return position;
+	if (count > 0) {
+		skynet_fill(unpacker->L, index, keys, count, 0, unpacker->shapes);
+	}
+	return in.next;
 }
 
-static const uint8_t *push_outer_table(const struct unpacker *message, const uint8_t *position, unsigned detail) {
-	struct outline small[TABLES_SMALL];
-	struct unpacker unpacker = {message->L, message->start, message->end, small, TABLES_SMALL, 0, 0, NULL};
-	scan_table(&unpacker, position, detail, 1);
-	const size_t tables = unpacker.tables;
-	if (tables > TABLES_SMALL) {
-		// A userdata, so that the collector frees it after an error.
-		unpacker.outlines = lua_newuserdatauv(unpacker.L, tables * sizeof(struct outline), 0);
-		unpacker.capacity = tables;
-		unpacker.tables = 0;
-		scan_table(&unpacker, position, detail, 1);
+static const uint8_t *push_outer_table(struct unpacker *unpacker, const uint8_t *position, unsigned detail) {
+	lua_State *L = unpacker->L;
+	const int index = lua_gettop(L) + 1;
+	if (unpacker->end - position < BYTES_FOR_SHAPES) {
+		return build_table(unpacker, position, detail, 1, index);
 	}
-	unpacker.tables = 0;
-	position = (tables >= TABLES_FOR_SHAPES ? build_with_shapes : build_table)(&unpacker, position, detail);
-	if (tables > TABLES_SMALL) {
-		lua_remove(unpacker.L, -2);
-	}
+	struct skynet_shapes shapes;
+	luaL_checkstack(L, SKYNET_SHAPE_COUNT, "unpacking a table");
+	skynet_shapes_open(L, &shapes);
+	unpacker->shapes = &shapes;
+	position = build_table(unpacker, position, detail, 1, index + SKYNET_SHAPE_COUNT);
+	unpacker->shapes = NULL;
+	lua_copy(L, -1, index);
+	lua_settop(L, index);
 	return position;
 }
 
@@ -302,7 +271,7 @@ static inline int push_values(lua_State *L, const void *data, size_t *size, int 
 		return 0;
 	}
 	struct reader in = reader_over(data, *size);
-	const struct unpacker message = {.L = L, .start = in.next, .end = in.end};
+	struct unpacker message = {.L = L, .start = in.next, .end = in.end, .proven = in.next, .trust = ITEMS_ON_TRUST};
 	int count = 0;
 	for (; reader_left(&in) > 0 && count < most; count++) {
 		if (count % VALUES_PER_CHECK == 0 && !lua_checkstack(L, VALUES_PER_CHECK)) {

@@ -11,7 +11,7 @@ SERVICE_FUZZ_PROGRAMS := $(call fuzz_programs,c)
 FUZZ_PROGRAMS := $(LUA_FUZZ_PROGRAMS) $(SERVICE_FUZZ_PROGRAMS)
 
 FUZZED_LIBRARIES := $(call in_lualib_src,bson cluster crypt netpack pack sproto websocket) lualib-src/socket/buffer.c \
-	skynet-src/vm/records.c skynet-src/vm/walk.c
+	skynet-src/vm/fill.c skynet-src/vm/walk.c
 FUZZ_SUPPORT := $(patsubst %,test/fuzz/%.c,fuzz runtime runtime_rest $(if $(filter fuzz,$(SANITIZE)),,replay))
 FUZZ_LDFLAGS := $(if $(filter fuzz,$(SANITIZE)),-fsanitize=fuzzer) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 
