@@ -14,6 +14,7 @@ local plain = require "agent_manager.internal.plain_driver"
 local skynet = require "skynet.manager"
 local writes = require "agent_manager.internal.posts.writes"
 
+local PTYPE_LUA, dispatch_message = skynet.PTYPE_LUA, skynet.dispatch_message
 local SHORTEST_DELAY = 0.001
 local SHUTTING_DOWN = "the manager is shutting down"
 
@@ -25,6 +26,9 @@ local posts
 local cluster
 ---@type skynet.Handle?, number
 local timer, timer_due = nil, math.huge
+
+-- Whether this manager only ends the agents of one that has died.
+local is_cleanup = false
 
 local on_message, accept
 
@@ -81,11 +85,14 @@ end
 ---@param incoming agent_manager.Incoming
 ---@return agent_manager.Request
 local function new_request(kind, incoming)
-	local request =
-		{ kind = kind, id = checked(incoming.subject), source = incoming.source, session = incoming.session }
-	if kind == "message" then
-		request.payload = incoming.rest
-	else
+	local request = {
+		kind = kind,
+		id = checked(incoming.subject),
+		source = incoming.source,
+		session = incoming.session,
+		payload = kind == "message" and incoming.rest or nil,
+	}
+	if kind ~= "message" then
 		function request.reply(...)
 			answer(incoming, ...)
 		end
@@ -255,9 +262,6 @@ function operations.undone(incoming)
 	end
 end
 
--- From a durable agent that stops, because another copy has written to the store.
-function operations.stale() end
-
 -- From an agent: an attempt of agent.save has ended.
 function operations.saved(incoming)
 	local agent, cause, traceback = lifecycle.by_address[incoming.source], skynet.unpack(incoming.rest)
@@ -348,6 +352,7 @@ function operations.setup(incoming)
 	lifecycle, owners, log = host.open(settings, incoming.source)
 	figures.open(settings.name)
 	if orphans then
+		is_cleanup = true
 		host.adopt(orphans)
 		lifecycle:close(Closing.new "orphaned")
 		lifecycle:begin_round(true)
@@ -442,18 +447,23 @@ local function on_timer()
 end
 
 local function after_event()
-	bulk.advance(lifecycle)
+	if bulk.ready.count > 0 then
+		bulk.advance(lifecycle)
+	end
 	if cluster then
 		cluster.advance()
 	end
-	local posts_due = posts and host.now() + posts.advance() or math.huge
-	figures.publish(lifecycle)
-	local due = math.min(lifecycle:next_due(), posts_due)
+	local posts_due = posts and host.now() + posts.advance()
+	if figures.hits then
+		figures.publish(lifecycle)
+	end
+	local due = lifecycle:next_due()
+	due = posts_due and posts_due < due and posts_due or due
 	if due < timer_due then
 		skynet.cancel(timer)
 		timer, timer_due = skynet.timeout(math.max(due - host.now(), SHORTEST_DELAY) * 100, on_timer), due
 	end
-	if lifecycle.closing and lifecycle.closing.reason == "orphaned" and lifecycle.counts.live == 0 then
+	if is_cleanup and lifecycle.counts.live == 0 then
 		log:flush()
 		skynet.timeout(0, skynet.exit)
 	end
@@ -470,14 +480,14 @@ function accept(incoming)
 end
 
 function on_message(message_type, payload, size, session, source)
-	if message_type == skynet.PTYPE_LUA then
+	if message_type == PTYPE_LUA then
 		local operation, subject, rest = core.unpack_head(payload, size, 2)
 		local incoming = { operation = operation, subject = subject, rest = rest, source = source, session = session }
 		if not (cluster and cluster.intercept(incoming, payload, size)) then
 			accept(incoming)
 		end
 	else
-		skynet.dispatch_message(message_type, payload, size, session, source)
+		dispatch_message(message_type, payload, size, session, source)
 	end
 	if lifecycle then
 		after_event()

@@ -36,7 +36,7 @@ SUITES = {
     ],
     "fairness": ["backlog"],
     "network": ["tcp_echo", "gate_echo", "cluster_call"],
-    "agent": ["agent_call", "agent_scaling", "agents_30k", "agents_300k", "agent_churn"],
+    "agent": ["agent_call", "agent_scaling", "agents_30k", "agents_300k", "agent_churn", "agent_rush"],
     "durable": ["on_sqlite", "on_mariadb", "unchanged", "large_state", "reminders", "durable_30k", "hotfix_5k"],
     "observer": ["scrape_30k", "profiler_cost"],
     "database": ["redis", "mysql"],

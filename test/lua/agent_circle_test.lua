@@ -128,4 +128,24 @@ case("a caller that has stopped waiting is part of no circle", function()
 	equal(manager:agent_call(1, "add", 0), 7)
 end)
 
+case("in a rush of loads, one that waits through a service still lends its place", function()
+	local RUSH = 300
+	local manager, is_served = agents.manager { max_loading = 2, drain_timeout = 1 }, false
+	function agents.every_event(_, id)
+		if id == "lender" then
+			for number = 1, RUSH do
+				skynet.fork(manager.agent_call, manager, number, "add", 1)
+			end
+			skynet.yield()
+			manager:agent_call("last", "add", 1)
+			is_served = true
+		elseif not is_served then
+			skynet.sleep(1)
+		end
+	end
+	assert(manager:get_or_load_agent "lender")
+	assert(manager:stats().loads < RUSH, "it waited for the whole queue")
+	agents.await_count(manager, "loads", RUSH + 2)
+end)
+
 testing.run()

@@ -18,7 +18,7 @@ local Fifo = require "agent_manager.internal.fifo"
 -- The jobs that have room in their window, or have ended.
 local ready = Fifo.new()
 
-local bulk = {}
+local bulk = { ready = ready }
 
 ---@param job agent_manager.BulkJob
 local function make_ready(job)
@@ -67,7 +67,8 @@ local function start_one(lifecycle, job)
 	}
 end
 
----Called after every event. Answers come from inside the lifecycle, which must not be entered again from there.
+---Called after an event, if `ready` has jobs.
+---Answers come from inside the lifecycle, which must not be entered again from there.
 ---@param lifecycle agent_manager.Lifecycle
 function bulk.advance(lifecycle)
 	while ready.count > 0 do

@@ -40,11 +40,9 @@ function figures.open(manager)
 	end
 end
 
+---Only for a node that has an observer, where `hits` is set.
 ---@param lifecycle agent_manager.Lifecycle
 function figures.publish(lifecycle)
-	if not figures.hits then
-		return
-	end
 	local counts = lifecycle:stats(latest)
 	figures.hits:set(counts.hits)
 	for count, figure in pairs(by_count) do

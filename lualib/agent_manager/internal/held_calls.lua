@@ -1,9 +1,15 @@
 -- Watches the calls that wait in a manager. For each that waits for long, it asks the registry which agents are waiting
 -- for that call, and tells the lifecycle about them and about any circle.
+--
+-- In a rush of logins every call waits for long, and tracing them all would halve the rate of loads. So the trace of a
+-- call that waits for its turn to load is put off while loads keep finishing, for at most a tenth of the shortest
+-- timeout. Such a call is traced once the queue stops, or once its own load has lasted for long.
 local Fifo = require "agent_manager.internal.fifo"
 local core = require "skynet.core"
 local skynet = require "skynet"
 local waits = require "agent_manager.internal.waits"
+
+local TICKS_BETWEEN_CHECKS = 1
 
 ---The requests of one multi_load_agent or multi_destroy_agent have one caller, which is traced once.
 ---@class agent_manager.CommonTrace
@@ -13,13 +19,27 @@ local waits = require "agent_manager.internal.waits"
 ---@class agent_manager.HeldCalls
 ---@field private lifecycle agent_manager.Lifecycle
 ---@field private untraced agent_manager.Fifo of requests, oldest first
+---@field private put_off agent_manager.Fifo the same
+---@field private longest_put_off number seconds
+---@field private loads integer how many had finished at the last check
+---@field private progress_at number when a check last saw more
+---@field private has_timer boolean
 local HeldCalls = {}
 HeldCalls.__index = HeldCalls
 
 ---@param lifecycle agent_manager.Lifecycle
 ---@return agent_manager.HeldCalls
 function HeldCalls.new(lifecycle)
-	return setmetatable({ lifecycle = lifecycle, untraced = Fifo.new() }, HeldCalls)
+	local settings = lifecycle.settings
+	return setmetatable({
+		lifecycle = lifecycle,
+		untraced = Fifo.new(),
+		put_off = Fifo.new(),
+		longest_put_off = math.min(settings.drain_timeout, settings.load_timeout, settings.wait_timeout) / 10,
+		loads = 0,
+		progress_at = -math.huge,
+		has_timer = false,
+	}, HeldCalls)
 end
 
 ---@param wait agent_manager.Wait
@@ -43,6 +63,9 @@ end
 ---@private
 ---@param request agent_manager.Request
 function HeldCalls:trace(request)
+	if not core.is_lua_service(request.source) then
+		return
+	end
 	local lifecycle, wait = self.lifecycle, waits.new(request.source, request.session)
 	function request.on_leave()
 		wait:finish()
@@ -65,34 +88,60 @@ function HeldCalls:trace(request)
 end
 
 ---@private
-function HeldCalls:trace_the_old()
-	local untraced, old = self.untraced, skynet.hpc() / 1e9 - waits.REPORT_AFTER
-	local request = untraced:first()
-	while request and (request.since or old) <= old do
-		if request.since and core.is_lua_service(request.source) then
+---@param old number the time by which a wait must have begun, to be traced
+function HeldCalls:check_untraced(old)
+	local untraced = self.untraced
+	while untraced.count > 0 and (untraced:first().since or old) <= old do
+		local request = untraced:shift()
+		if request.since and self.lifecycle:find(request.id).state == "queued" then
+			self.put_off:push(request)
+		elseif request.since then
 			self:trace(request)
 		end
-		untraced:shift()
-		request = untraced:first()
 	end
-	if request then
-		self:set_timer(request.since - old)
+end
+
+---Loads begin in order of arrival, so only the first call needs a look.
+---@private
+---@param now number
+---@param old number
+function HeldCalls:check_put_off(now, old)
+	local put_off, loads = self.put_off, self.lifecycle.counts.loads
+	if self.loads ~= loads then
+		self.loads, self.progress_at = loads, now
+	end
+	while put_off.count > 0 do
+		local request = put_off:first()
+		if request.since then
+			local agent = assert(self.lifecycle:find(request.id))
+			local is_moving = agent.since > old or agent.state == "queued" and self.progress_at > old
+			if is_moving and now < request.since + self.longest_put_off then
+				return
+			end
+			self:trace(request)
+		end
+		put_off:shift()
 	end
 end
 
 ---@private
----@param seconds number
-function HeldCalls:set_timer(seconds)
-	skynet.timeout(seconds * 100, function()
-		self:trace_the_old()
-	end)
+function HeldCalls:set_timer()
+	self.has_timer = self.untraced.count + self.put_off.count > 0
+	if self.has_timer then
+		skynet.timeout(TICKS_BETWEEN_CHECKS, function()
+			local now = skynet.hpc() / 1e9
+			self:check_untraced(now - waits.REPORT_AFTER)
+			self:check_put_off(now, now - waits.REPORT_AFTER)
+			self:set_timer()
+		end)
+	end
 end
 
 ---@param request agent_manager.Request has just begun to wait
 function HeldCalls:add(request)
 	self.untraced:push(request)
-	if self.untraced.count == 1 then
-		self:set_timer(waits.REPORT_AFTER)
+	if not self.has_timer then
+		self:set_timer()
 	end
 end
 

@@ -33,6 +33,8 @@ local being_asked = 0
 
 ---@class agent_manager.NodeHost: agent_manager.Host
 ---@field dispatcher? agent_manager.posts.Dispatcher of a durable manager
+---The last step of a load. A cluster records here the agents that must come back if this node is lost:
+---@field enrol? fun(agent: agent_manager.Record, done: fun())
 local host = { random = math.random }
 
 ---@param agent agent_manager.Record
@@ -124,11 +126,16 @@ local function on_gone(address, notice, code, unread)
 	owners:forget_agent(id)
 end
 
----The last step of a load. A cluster records here the agents that must come back if this node is lost.
----@param _ agent_manager.Record
----@param done fun()
-function host.enrol(_, done)
-	done()
+---@param agent agent_manager.Record
+---@param address integer
+---@param has_posts? boolean
+local function finish_load(agent, address, has_posts)
+	if agent.address == address then
+		lifecycle:loaded(agent)
+	end
+	if has_posts then
+		host.dispatcher:has_posts(tostring(agent.id))
+	end
 end
 
 ---@param agent agent_manager.Record
@@ -154,16 +161,14 @@ local function on_started(agent, address, is_plain)
 		library.load(agent, settings, function(cause, traceback, has_posts)
 			if cause then
 				lifecycle:load_failed(agent, cause, traceback)
-				return host.kill(agent)
+				host.kill(agent)
+			elseif host.enrol then
+				host.enrol(agent, function()
+					finish_load(agent, address, has_posts)
+				end)
+			else
+				finish_load(agent, address, has_posts)
 			end
-			host.enrol(agent, function()
-				if agent.address == address then
-					lifecycle:loaded(agent)
-				end
-				if has_posts then
-					host.dispatcher:has_posts(tostring(agent.id))
-				end
-			end)
 		end)
 	end
 end

@@ -5,6 +5,7 @@ local skynet = require "skynet.manager"
 
 local PTYPE_AGENT = skynet.PTYPE_QUEUE
 local ORDER <const> = false
+local HAS_OBSERVER = skynet.getenv "observer"
 local BROADCAST = skynet.packstring(ORDER, "broadcast")
 
 skynet.register_protocol { name = "agent_manager", id = PTYPE_AGENT }
@@ -16,33 +17,44 @@ local driver = { MESSAGE_TYPE = PTYPE_AGENT }
 -- it is killed. All that it has acknowledged is stored.
 local is_durable = false
 
+local expect, pack, unpack = core.expect, skynet.pack, skynet.unpack
+
+---@param address integer
+---@param on_answer fun(ok?: boolean, payload: lightuserdata, size: integer)
+local function send_order(address, on_answer, ...)
+	if not expect(address, PTYPE_AGENT, on_answer, pack(ORDER, ...)) then
+		skynet.timeout(0, on_answer)
+	end
+end
+
 ---Gives an order. `done` gets "answered" and the answer, "raised" and the cause, or "dead".
 ---@param agent agent_manager.Record
 ---@param done fun(status: "answered"|"raised"|"dead", ...)
 local function order(agent, done, ...)
-	local address = agent.address
-	local function on_answer(ok, payload, size)
+	local address = agent.address --[[@as integer]]
+	send_order(address, function(ok, payload, size)
 		if ok then
-			done("answered", skynet.unpack(payload, size))
+			done("answered", unpack(payload, size))
 		elseif core.is_alive(address) then
 			done("raised", skynet.tostring(payload, size))
 		else
 			done "dead"
 		end
-	end
-	if not core.expect(address, PTYPE_AGENT, on_answer, skynet.pack(ORDER, ...)) then
-		skynet.timeout(0, on_answer)
-	end
+	end, ...)
 end
 
+---Gives an order. `done` gets the answer, or the cause if the order raised. It is not called if the agent has died.
+---@param agent agent_manager.Record
 ---@param done fun(cause?: string, traceback?: string, ...)
----@return function
-local function unless_dead(done)
-	return function(status, ...)
-		if status ~= "dead" then
-			done(...)
+local function order_unless_dead(agent, done, ...)
+	local address = agent.address --[[@as integer]]
+	send_order(address, function(ok, payload, size)
+		if ok then
+			done(unpack(payload, size))
+		elseif core.is_alive(address) then
+			done(skynet.tostring(payload, size))
 		end
-	end
+	end, ...)
 end
 
 function driver.deliver(agent, request)
@@ -62,8 +74,8 @@ function driver.load(agent, settings, done)
 	is_durable = settings.durable == true
 	local claims = settings.placement == "cluster"
 	local durable = settings.durable and { manager = settings.name, claim = claims, max_waiting = max_waiting } or nil
-	local timeout, timed_as = settings.wait_timeout, skynet.getenv "observer" and settings.name
-	order(agent, unless_dead(done), "load", agent.id, is_frozen, has_idle_limit, timeout, durable, timed_as)
+	local timeout, timed_as = settings.wait_timeout, HAS_OBSERVER and settings.name
+	order_unless_dead(agent, done, "load", agent.id, is_frozen, has_idle_limit, timeout, durable, timed_as)
 end
 
 ---Has a durable agent run some of its waiting posts and due reminders.
@@ -102,18 +114,18 @@ function driver.save(agent, reason, done)
 		agent.has_nothing_to_save = has_nothing_to_save
 		done(cause, traceback)
 	end
-	order(agent, unless_dead(on_answer), "save", reason)
+	order_unless_dead(agent, on_answer, "save", reason)
 end
 
 function driver.stop(agent, stop, done, drain_limit, for_replies)
-	local address = assert(agent.address)
-	order(agent, function(status, outcome, ...)
-		if status == "answered" then
-			done(outcome, ...)
-		elseif status == "raised" and is_durable then
+	local address = agent.address --[[@as integer]]
+	send_order(address, function(ok, payload, size)
+		if ok then
+			done(unpack(payload, size))
+		elseif core.is_alive(address) and is_durable then
 			skynet.kill(address)
-		elseif status == "raised" then
-			done("failed", outcome)
+		elseif core.is_alive(address) then
+			done("failed", skynet.tostring(payload, size))
 		end
 	end, "stop", stop.reason, stop.unless_used_after, stop.direct_only, drain_limit, for_replies)
 end

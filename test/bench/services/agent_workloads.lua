@@ -87,11 +87,11 @@ local function cpu_seconds(service)
 end
 
 -- No id is asked for twice, so every call evicts one agent and loads another.
-function workload.agent_churn()
-	local capacity, callers, count = 1000, 64, scaled(500)
+local function churn(name, callers)
+	local capacity, count = 1000, scaled(32000 // callers)
 	local manager = populate("churn", capacity)
 	local cpu_before = cpu_seconds ".agent_manager.churn"
-	figure("agent_reloads", callers * count / measure.seconds(function()
+	figure(name .. "_reloads", callers * count / measure.seconds(function()
 		measure.together(callers, function(caller)
 			for i = 1, count do
 				local id = capacity + (i - 1) * callers + caller
@@ -99,9 +99,18 @@ function workload.agent_churn()
 			end
 		end)
 	end))
-	figure("agent_miss_manager_us", (cpu_seconds ".agent_manager.churn" - cpu_before) / (callers * count) * 1e6)
+	figure(name .. "_miss_manager_us", (cpu_seconds ".agent_manager.churn" - cpu_before) / (callers * count) * 1e6)
 	local stats = manager:stats()
 	assert(stats.loads == capacity + callers * count and stats.evictions >= callers * count and stats.live <= capacity)
+end
+
+function workload.agent_churn()
+	churn("agent", 64)
+end
+
+-- So many callers that each waits for tens of milliseconds.
+function workload.agent_rush()
+	churn("rush", 800)
 end
 
 return workload
