@@ -4,6 +4,7 @@
 #include "values.h"
 
 #include "base/assert.h"
+#include "os/clock.h"
 #include "skynet_socket.h"
 
 #include <errno.h>
@@ -13,6 +14,9 @@ enum {
 	FLUSH_AT = 32 * 1024,       // this much output is written at once
 	KEPT_CAPACITY = 128 * 1024, // a larger output buffer is freed after each write
 };
+
+// For how long a write may wait for more output.
+#define GATHER_NS (50 * NS_PER_US)
 
 static const char PEER_CLOSED[] = "the peer closed the connection";
 
@@ -65,12 +69,28 @@ void link_flush(struct cluster_link *link) {
 	}
 }
 
+static void ask_for_flush(struct cluster_link *link) {
+	link->flush_due = true;
+	link->size_when_asked = link->output.size;
+	skynet_send(link->context, 0, link->self, PTYPE_SYSTEM, 0, NULL, 0);
+}
+
 void link_schedule_flush(struct cluster_link *link) {
 	if (link->output.size >= FLUSH_AT) {
 		link_flush(link);
 	} else if (link->state == LINK_OPEN && !link->flush_due) {
-		link->flush_due = true;
-		skynet_send(link->context, 0, link->self, PTYPE_SYSTEM, 0, NULL, 0);
+		link->gather_until = clock_ns() + GATHER_NS;
+		ask_for_flush(link);
+	}
+}
+
+// A write costs as much as many messages. So while more output keeps coming, the write waits for a short time.
+static void flush_unless_gathering(struct cluster_link *link) {
+	if (link->output.size > link->size_when_asked && clock_ns() < link->gather_until) {
+		ask_for_flush(link);
+	} else {
+		link->flush_due = false;
+		link_flush(link);
 	}
 }
 
@@ -187,8 +207,7 @@ int link_on_message(struct skynet_context *context, void *instance, int type, in
 	if (type == PTYPE_SOCKET && bytes.size >= sizeof(struct skynet_socket_message)) {
 		on_socket_event(link, (const void *)bytes.data, size - sizeof(struct skynet_socket_message));
 	} else if (type == PTYPE_SYSTEM && source == link->self) {
-		link->flush_due = false;
-		link_flush(link);
+		flush_unless_gathering(link);
 	} else if (type == PTYPE_RESPONSE && source == 0 && session == link->shutdown_session) {
 		link->is_shutting_down = true;
 	} else if (!link->role->on_message(link, type, from, bytes) && type != PTYPE_RESPONSE && type != PTYPE_ERROR &&

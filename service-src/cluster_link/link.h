@@ -60,6 +60,8 @@ struct cluster_link {
 	struct buffer output;
 	uint64_t pushes, pushes_written; // how many sends have entered `output`, and how many have left it
 	bool flush_due;                  // a message that asks for a flush is in this service's mailbox
+	size_t size_when_asked;          // of the output, when that message was sent
+	uint64_t gather_until;           // by clock_ns
 	int shutdown_session;            // of the shutdown hook
 	bool is_shutting_down;           // the shutdown hook has begun, and ends when `output` is empty
 	struct skynet_figure connected, sent_bytes, received_bytes, calls_waiting;
@@ -84,7 +86,7 @@ int link_on_message(struct skynet_context *context, void *instance, int type, in
                     const void *payload, size_t size);
 
 // Call it after adding frames to `output`. They are written after the messages that are now in the mailbox have been
-// handled, so that many frames take one write.
+// handled, or a little later if those add more frames. So many frames take one write.
 void link_schedule_flush(struct cluster_link *link);
 
 // Writes `output` now, if the link is open.
