@@ -86,7 +86,7 @@ class Faults(placement.TestCase):
 
     def test_a_direct_request_to_a_node_without_a_lease_is_confirmed_by_the_store(self):
         (a,) = self.cluster("a")
-        a.do('first = players:get_or_load_agent(1) function ask(...) return select(2, pcall(skynet.call, ...)) end')
+        a.do("first = players:get_or_load_agent(1) function ask(...) return select(2, pcall(skynet.call, ...)) end")
         a.do('function version(id) return skynet.call(".agent_store", "lua", "load", "players", id).version.number end')
         own = 'require("skynet.cluster.internal.members").self().has_lease'
         self.etcd[0].pause()

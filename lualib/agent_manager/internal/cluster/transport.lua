@@ -1,31 +1,38 @@
 -- Carries a manager object's requests to this node's router, which finds the node of each id.
 local skynet = require "skynet"
 
-local call, send, timedcall = skynet.call, skynet.send, skynet.timedcall
+local JOBS <const> = "agent_manager.internal.jobs"
+
+local call, send, timedcall, loaded = skynet.call, skynet.send, skynet.timedcall, package.loaded
 
 ---@param name string of the manager
 ---@return agent_manager.Transport
 return function(name)
+	-- The address never changes, because the node stops with its router. A name would cost a look-up in each request.
+	local router = assert(skynet.localname ".agent_router")
+
 	---An agent's calls about itself must reach it even while it moves, because the move waits for those calls.
+	---@param jobs agent_manager.Jobs
 	---@return agent_manager.Id? id if this service is an agent of the manager
-	local function own_id()
-		local jobs = package.loaded["agent_manager.internal.jobs"]
-		local pipeline = jobs and jobs.durable and jobs.durable.pipeline
+	local function own_id(jobs)
+		local pipeline = jobs.durable and jobs.durable.pipeline
 		return pipeline and pipeline.manager == name and jobs.id or nil
 	end
 
 	local transport = {}
 
-	function transport.call(address, protocol, ...)
-		return call(address, protocol, name, own_id(), ...)
+	function transport.call(_, protocol, ...)
+		local jobs = loaded[JOBS]
+		return call(router, protocol, name, jobs and own_id(jobs), ...)
 	end
 
-	function transport.timedcall(ticks, address, protocol, ...)
-		return timedcall(ticks, address, protocol, name, own_id(), ...)
+	function transport.timedcall(ticks, _, protocol, ...)
+		local jobs = loaded[JOBS]
+		return timedcall(ticks, router, protocol, name, jobs and own_id(jobs), ...)
 	end
 
-	function transport.send(address, protocol, ...)
-		return send(address, protocol, name, nil, ...)
+	function transport.send(_, protocol, ...)
+		return send(router, protocol, name, nil, ...)
 	end
 
 	return transport
