@@ -7,7 +7,6 @@
 #include "sched/monitor.h"
 #include "sched/worker.h"
 
-
 static struct pool pool = {.idle.parked = {&pool.idle.parked, &pool.idle.parked}};
 static _Thread_local struct worker *this_worker;
 

@@ -39,7 +39,8 @@ void skynet_vm_request_safe_point(lua_State *main_thread, lua_State *_Atomic *ac
 
 void safe_points_reach(lua_State *L, int level) {
 	__atomic_fetch_and(&L->hookmask, ~SAFE_POINT_BIT, __ATOMIC_SEQ_CST);
-	handler_of_requests(L, level);
+	const safe_point_handler handler = atomic_load(&handler_of_requests);
+	handler(L, level);
 }
 
 void safe_points_before_free(lua_State *L) {

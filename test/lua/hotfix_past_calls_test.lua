@@ -167,7 +167,13 @@ case("a call in another file is named, and once marked, is repeated by each fix 
 	equal(call "b", 2)
 end)
 
-case("so is a marked call in the same file", function()
+case("a comment that only looks like a mark decides nothing", function()
+	local file = service(INSTALL)
+	file:launch()
+	raises(":4: this statement is new", file.fix, file, "--here", "install_more(commands) -- hotfix: added today")
+end)
+
+case("a marked call in the same file is repeated too", function()
 	local file = service(INSTALL):edit("2)", "2) -- hotfix: run")
 	local call = file:launch()
 	file:fix("--here", 'for _, name in ipairs { "new" } do commands[name] = function() return name end end')

@@ -10,7 +10,7 @@ skynet.start(function()
 end)
 """
 
-# The debugger's tests know these lines by number. `spin` calls hpc, as TSan delivers a signal only in such a call.
+# The debugger's tests know these lines by number.
 BANK = """local skynet = require "skynet"
 local accounts, command = { ann = 5 }, {}
 local function fee(amount)

@@ -41,15 +41,16 @@ end
 ---@param body hotfix.Function
 ---@return hotfix.Node[] calls
 local function calls_of(outline, body)
-	if not outline.calls_by_body then
-		outline.calls_by_body = {}
-		for _, call in ipairs(outline.tree.calls) do
-			local callee = callee_of(outline, call) or false
-			outline.calls_by_body[callee] = outline.calls_by_body[callee] or {}
-			table.insert(outline.calls_by_body[callee], call)
+	local by_body = outline.calls_by_body or {}
+	for _, call in ipairs(outline.calls_by_body and {} or outline.tree.calls) do
+		local callee = callee_of(outline, call)
+		if callee then
+			by_body[callee] = by_body[callee] or {}
+			table.insert(by_body[callee], call)
 		end
 	end
-	return outline.calls_by_body[body] or {}
+	outline.calls_by_body = by_body
+	return by_body[body] or {}
 end
 
 ---@param call hotfix.Node

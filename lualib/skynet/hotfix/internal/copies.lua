@@ -138,7 +138,7 @@ return function(planner)
 		local place = outline and outline.places[step.id]
 		local parent = place and place.kind == "function" and place.parent
 		local now = parent and planner.old.places[parent.id] and planner.new.places[parent.id]
-		if now and now.kind then
+		if place and now and now.kind then
 			uses_by_id[now.id] = uses_by_id[now.id] or find_uses(planner, now)
 			local uses, extra = uses_by_id[now.id], nil
 			if step.action == "remove" and (uses.plain_loops > 0 or uses.has_others) then

@@ -1,5 +1,8 @@
 -- Splits Lua source into tokens. The source has been compiled before, so it has no errors.
 
+-- With any other word, "-- hotfix: WORD" is an ordinary comment, and must not pass for a decision.
+local MARKS = { run = "run", skip = "skip", copy = "copy", nocopy = "nocopy" }
+
 ---A string's text is the same however the source quotes it, and is on one line.
 ---@class hotfix.Tokens
 ---@field kinds ("name"|"number"|"string"|"symbol"|"end")[] a keyword is a symbol
@@ -85,7 +88,7 @@ return function(source)
 		local kind, last = scan(source, start)
 		local text = source:sub(start, last)
 		if kind == "comment" then
-			marks[line] = text:match "^%-%-%s*hotfix:%s*(%a+)"
+			marks[line] = MARKS[text:match "^%-%-%s*hotfix:%s*(%a+)"]
 		elseif kind ~= "space" then
 			local count = #kinds + 1
 			kinds[count], texts[count], lines[count] = kind, text, line

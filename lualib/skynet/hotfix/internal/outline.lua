@@ -31,7 +31,7 @@ local AGENT_START <const>, AGENT_STATE <const> = "agent_manager.agent.start", "a
 ---@field definitions hotfix.Place[] in the order of the source
 ---@field effects hotfix.Node[]
 ---@field is_start_up table<hotfix.Function, true>
----@field calls_by_body? table<hotfix.Function|false, hotfix.Node[]> see callers.lua
+---@field calls_by_body? table<hotfix.Function, hotfix.Node[]> see callers.lua
 ---@field namesakes table<string, hotfix.Variable[]> the variables of start-up, by key without its number
 
 ---@param outline hotfix.Outline

@@ -450,8 +450,17 @@ end
 ---@return hotfix.Tree
 return function(source)
 	local parsed = lex(source) --[[@as hotfix.Tree]]
-	current = { number = 0, children = {}, captures = {}, statements = {}, first = 1, last = #parsed.kinds, label = "" }
-	current.all_statements, current.returns = {}, 0
+	current = {
+		number = 0,
+		children = {},
+		captures = {},
+		statements = {},
+		all_statements = {},
+		returns = 0,
+		first = 1,
+		last = #parsed.kinds,
+		label = "",
+	}
 	parsed.functions, parsed.variables, parsed.names = { [0] = current }, {}, {}
 	parsed.bodies, parsed.assignments, parsed.calls = {}, {}, {}
 	tree, at, scope = parsed, 1, { names = {}, is_in_loop = false, is_top = true }

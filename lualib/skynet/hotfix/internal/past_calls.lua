@@ -138,8 +138,10 @@ function PastCalls:siblings_of(field)
 			local sibling = { key = key, number = number, home = home and recipes.path(home) or nil, lends = {} }
 			for name, variable in pairs(old.body.captures) do
 				local wanted = field.body and field.body.captures[name]
-				local is_same = wanted and planner.matching.successors[variable.owner.number] == wanted.owner.number
-				sibling.lends[name] = is_same and not wanted.key or nil
+				if wanted and not wanted.key then
+					sibling.lends[name] = planner.matching.successors[variable.owner.number] == wanted.owner.number
+						or nil
+				end
 			end
 			siblings[#siblings + 1] = sibling
 		end
@@ -151,7 +153,7 @@ end
 ---@param place? hotfix.Place
 ---@return boolean
 local function is_table_of_functions(place)
-	for _, child in ipairs(place and place.children or {}) do
+	for _, child in ipairs(place and place.id ~= "_ENV" and place.children or {}) do
 		if child.kind == "function" and not child.is_assigned then
 			return true
 		end
@@ -215,13 +217,9 @@ function PastCalls:add(field)
 		extension.class = recipes.path(class.place)
 		reason = reason or not is_implied(statement, class.statement) and "it depends on a condition" or nil
 	elseif not siblings[1] then
-		local is_command = field.has_function and is_table_of_functions(place) and place.id ~= "_ENV"
+		local is_command = is_unknown and field.has_function and is_table_of_functions(place)
 		reason = statement.block.is_top and "its table cannot be found" or "it depends on a condition"
-		if
-			is_first_use
-			or is_command and not (planner.old.places[expressions.field_id(place.id, field.key)] or {}).kind
-			or self:find_roots()[1]
-		then
+		if is_first_use or is_command or self:find_roots()[1] then
 			return self:refuse(token, self:problem(name, reason))
 		elseif not next(witnesses) then
 			return

@@ -107,8 +107,8 @@ end
 ---@param witnesses? table<integer, true>
 ---@return boolean
 local function has_witness(instance, witnesses)
-	for _, found in ipairs(witnesses and instance.found or {}) do
-		if not found.call and witnesses[instance.file.plans[found.version].successors[found.number]] then
+	for _, found in ipairs(instance.found) do
+		if witnesses and not found.call and witnesses[instance.file.plans[found.version].successors[found.number]] then
 			return true
 		end
 	end

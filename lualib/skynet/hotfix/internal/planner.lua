@@ -364,6 +364,7 @@ end
 function Planner:run(effect)
 	local tree = self.new.tree
 	local code = expressions.code(tree, effect)
+	---@diagnostic disable-next-line: missing-fields
 	self.steps[#self.steps + 1] = { action = "run", line = tree.lines[effect.first], code = code, id = "", path = {} }
 	self:say(effect.first, "this statement is run")
 	self:check_later_readers(effect)
