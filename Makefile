@@ -14,7 +14,7 @@ include skynet-src/os/system.mk
 
 # What is built, and from what
 
-# Folders of lualib-src/ that snlua preloads, and those that become luaclib/NAME.so. The rest make luaclib/skynet.so.
+# Folders of lualib-src/ that the daemon contains, and those that become luaclib/NAME.so. The rest make luaclib/skynet.so.
 # skynet_NAME is built from the folder NAME. luaclib/ has no subfolders, because scripts deploy it as luaclib/*.so.
 PRELOADED := core pack
 OWN_LIBRARY := agent_manager bson client md5 skynet_crypt sproto ltls skynet_sqlite
@@ -35,7 +35,7 @@ LIBS_skynet_sqlite := -lsqlite3
 in_lualib_src = $(wildcard $(1:%=lualib-src/%/*.c))
 folders_of = $(sort $(notdir $(patsubst %/,%,$(dir $1))))
 
-CORE_SOURCES := $(filter-out $(OTHER_POLLERS),$(wildcard skynet-src/*/*.c))
+CORE_SOURCES := $(filter-out $(OTHER_POLLERS),$(wildcard skynet-src/*/*.c)) $(call in_lualib_src,$(PRELOADED))
 EXAMPLE_SOURCES := $(sort $(shell find examples -name '*.c' 2>/dev/null))
 SERVICES := $(patsubst service_%,%,$(basename $(notdir $(wildcard service-src/*.c)))) \
 	$(basename $(notdir $(EXAMPLE_SOURCES))) $(call folders_of,$(wildcard service-src/*/*.c))
@@ -46,7 +46,7 @@ FOLDERS_client := client crypt
 FOLDERS_agent_manager := durable state pack
 
 service_sources = $(wildcard service-src/$1.c service-src/service_$1.c service-src/$1/*.c) \
-	$(filter %/$1.c,$(EXAMPLE_SOURCES)) $(if $(filter snlua,$1),$(call in_lualib_src,$(PRELOADED)))
+	$(filter %/$1.c,$(EXAMPLE_SOURCES))
 library_sources = $(call in_lualib_src,$(or $(FOLDERS_$1),$(1:skynet_%=%))) $(KEEP_LOADED_SOURCE)
 MODULE_SOURCES := $(wildcard service-src/*.c service-src/*/*.c) $(call in_lualib_src,*)
 
@@ -187,7 +187,7 @@ $(SCRIPT_LINKS):
 	@mkdir -p $(@D) && ln -sfn ../../$(@F) $@
 
 PLACEMENT := -fPIC $(NO_INTERPOSITION)
-$(BUILD)/obj/skynet-src/%.o: PLACEMENT := -fPIE
+$(BUILD)/obj/skynet-src/%.o $(BUILD)/obj/lualib-src/core/%.o: PLACEMENT := -fPIE
 $(BUILD)/obj/skynet-src/os/module/%.o: PLACEMENT := -fPIC
 # These define malloc, so the compiler must not reason about them as it does about the C library's.
 $(BUILD)/obj/skynet-src/base/memory%.o: PLACEMENT := -fPIE -fno-lto -fno-builtin-malloc -fno-builtin-calloc

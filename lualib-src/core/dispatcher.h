@@ -16,6 +16,7 @@
 //   call, waiters, router, shard, relay
 //   dispatch                         incoming messages
 //   start, library                   starting a service; the tables of functions
+//   service                          what the module snlua calls
 //
 // Three rules hold in all of them:
 // - Only the thread that runs the service touches this state. `vm` and `interrupt` are the exceptions.

@@ -14,6 +14,6 @@ $(BUILD)/obj/test/coverage/line_hook.o build/lint/test/coverage/line_hook.o: \
 
 ifeq ($(SANITIZE),coverage)
 $(BUILD)/obj/test/%.o: private SANITIZER :=
-$(TREE)/cservice/snlua.so: $(call objects,test/coverage/line_hook.c)
-$(TREE)/cservice/snlua.so: private LINK += -Wl,--wrap=skynet_vm_new
+$(DAEMON): $(call objects,test/coverage/line_hook.c)
+$(DAEMON): private LINK += -Wl,--wrap=skynet_vm_new
 endif

@@ -1,4 +1,4 @@
-// Marks the lines of lualib/ and service/ that run. Only the snlua.so that `make coverage` builds contains it.
+// Marks the lines of lualib/ and service/ that run. Only the daemon that `make coverage` builds contains it.
 // Lua calls no hook inside a finalizer or another hook, so those lines stay unmarked.
 #include "skynet_vm.h"
 
@@ -49,7 +49,7 @@ static void mark_line(lua_State *L, lua_Debug *frame) {
 	}
 }
 
-// The linker's --wrap sends snlua's call here. Coroutines inherit the hook.
+// The linker's --wrap sends the dispatcher's call here. Coroutines inherit the hook.
 struct skynet_vm *real_vm_new(struct skynet_context *owner,
                               const struct skynet_vm_snapshot *snapshot) __asm__("__real_skynet_vm_new");
 struct skynet_vm *hooked_vm_new(struct skynet_context *owner,

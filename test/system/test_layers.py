@@ -70,7 +70,7 @@ class Layers(unittest.TestCase):
         self.assertIsNotNone(find_circle({**uses, used: {user}}))
 
     def test_c_files(self):
-        self.check(symbol_uses(), "service-src/snlua.c", "lualib-src/core/dispatch.c")
+        self.check(symbol_uses(), "service-src/snlua.c", "lualib-src/core/service.c")
 
     def test_c_headers(self):
         self.check(include_uses(), "skynet-src/rwlock.h", "skynet-src/atomic.h")
