@@ -19,6 +19,7 @@
 #include "core/trace.h"
 #include "core/wait.h"
 #include "skynet_server.h"
+#include "vm/yield.h"
 
 #include <string.h>
 
@@ -127,8 +128,7 @@ static int run_handler(lua_State *L) {
 	} else {
 		unpack_values(L, message->payload, message->size);
 	}
-	lua_callk(L, lua_gettop(L) - HANDLER - 1, 0, 0, after_handler);
-	return after_handler(L, LUA_OK, 0);
+	return skynet_vm_call_last(L, lua_gettop(L) - HANDLER - 1, after_handler);
 }
 
 static void on_request(lua_State *L, const struct incoming *message) {

@@ -17,6 +17,7 @@
 #include "core/profile.h"
 #include "core/trace.h"
 #include "core/wait.h"
+#include "vm/yield.h"
 
 #include <string.h>
 
@@ -331,10 +332,10 @@ struct task *task_prepare_to_wait(lua_State *L) {
 int task_suspend(lua_State *L, lua_KFunction resumed) {
 	ASSERT(dispatcher_of(L)->running != NULL && wait_is_active(&dispatcher_of(L)->running->wait));
 	if (L == dispatcher_of(L)->running->thread) {
-		return lua_yieldk(L, 0, 0, resumed);
+		return skynet_vm_yield(L, 0, resumed);
 	}
 	lua_pushliteral(L, "SUSPEND"); // skynet.coroutine yields this on to the dispatcher
-	return lua_yieldk(L, 1, 0, resumed);
+	return skynet_vm_yield(L, 1, resumed);
 }
 
 enum outcome task_outcome(lua_State *L) {

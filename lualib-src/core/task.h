@@ -87,7 +87,8 @@ void task_kill(lua_State *L, struct task *task, const char *cause);
 // Returns the running task, with no active wait. Raises if L cannot yield to the dispatcher.
 struct task *task_prepare_to_wait(lua_State *L);
 
-// Yields until the wait ends. `resumed` must call task_outcome before anything else.
+// Yields until the wait ends. The caller must return the result to Lua at once. `resumed` must call task_outcome before
+// anything else.
 int task_suspend(lua_State *L, lua_KFunction resumed);
 enum outcome task_outcome(lua_State *L);
 
