@@ -3,6 +3,7 @@
 #include "os/descriptor.h"
 #include "os/parker.h"
 #include "os/process.h"
+#include "os/quick_clock.h"
 #include "os/thread.h"
 #include "os/wakeup.h"
 
@@ -23,6 +24,20 @@ static void a_parker_holds_one_permit(void **state) {
 	assert_false(park(&parker, deadline));
 	assert_true(clock_ns() >= deadline);
 	assert_false(park(&parker, 0));
+}
+
+static void the_quick_clock_stays_near_the_exact_one(void **state) {
+	(void)state;
+	uint64_t last = 0;
+	for (int i = 1; i <= 100000; i++) {
+		if (i % 10000 == 0) {
+			park(&(struct parker){0}, clock_ns() + NS_PER_MS);
+		}
+		uint64_t before = clock_ns(), now = quick_clock_ns(last), after = clock_ns();
+		assert_in_range(now, before - 50 * NS_PER_US, after + 20 * NS_PER_US);
+		assert_true(now >= last);
+		last = now;
+	}
 }
 
 enum { ROUNDS = 1000 };
@@ -103,6 +118,7 @@ static void a_process_knows_its_program_and_its_memory(void **state) {
 int main(void) {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_parker_holds_one_permit),
+		cmocka_unit_test(the_quick_clock_stays_near_the_exact_one),
 		cmocka_unit_test(no_permit_is_lost_between_threads),
 		cmocka_unit_test(one_clear_takes_back_more_signals_than_a_pipe_holds),
 		cmocka_unit_test(descriptors_have_their_mode_and_are_not_inherited),
