@@ -5,13 +5,16 @@
 #include "actor/uptime.h"
 #include "time/wheel.h"
 
+#include <stdatomic.h>
+
 // The caller's memory, which must stay in place until the alarm has rung or is cancelled. It rings as skynet_timeout's
 // timers do.
 struct skynet_alarm {
 	struct wheel_entry entry; // the timer thread's, under its lock
 	uint32_t handle;
 	int session;
-	bool disposable; // freed when it rings
+	bool disposable;      // freed when it rings
+	atomic_bool has_rung; // the timer thread's last touch
 };
 
 // `due_ms` is a value of skynet_now_ms.

@@ -51,7 +51,10 @@ void skynet_alarm_set(struct skynet_alarm *alarm, uint32_t handle, int session, 
 }
 
 bool skynet_alarm_cancel(struct skynet_alarm *alarm) {
-	ASSERT(!alarm->disposable); // the timer thread may have freed such an alarm
+	ASSERT(!alarm->disposable);                                         // the timer thread may have freed such an alarm
+	if (atomic_load_explicit(&alarm->has_rung, memory_order_acquire)) { // pairs with `take`
+		return false;
+	}
 	spinlock_lock(&timer.lock);
 	bool pending = !list_empty(&alarm->entry.node);
 	list_remove(&alarm->entry.node);
@@ -85,6 +88,8 @@ static struct ringing take(struct wheel_entry *entry) {
 	struct ringing ringing = {alarm->handle, alarm->session};
 	if (alarm->disposable) {
 		free(alarm);
+	} else {
+		atomic_store_explicit(&alarm->has_rung, true, memory_order_release);
 	}
 	return ringing;
 }
