@@ -58,7 +58,7 @@ ifeq ($(SANITIZE),)
 BUILD := build
 TREE := .
 # The tests link the plain code of these objects, which clang leaves out.
-LTO := $(if $(IS_CLANG),,-flto=auto -ffat-lto-objects)
+LTO := $(if $(IS_CLANG),,-flto=auto -ffat-lto-objects --param=inline-unit-growth=200)
 else ifeq ($(SANITIZE),coverage)
 BUILD := build/coverage
 SANITIZER := --coverage -fprofile-update=atomic
@@ -186,8 +186,11 @@ $(LIBRARY_FILES): $(LIBRARY_FOLDER)/%.so: $$(call objects,$$(call library_source
 $(SCRIPT_LINKS):
 	@mkdir -p $(@D) && ln -sfn ../../$(@F) $@
 
+MESSAGE_PATH := answer call dispatch event outgoing task wait
 PLACEMENT := -fPIC $(NO_INTERPOSITION)
-$(BUILD)/obj/skynet-src/%.o $(BUILD)/obj/lualib-src/core/%.o: PLACEMENT := -fPIE
+$(BUILD)/obj/skynet-src/%.o: PLACEMENT := -fPIE
+# Every message passes through these files, which take in most functions of Lua's API.
+$(call objects,$(MESSAGE_PATH:%=lualib-src/core/%.c)): PLACEMENT := -fPIE $(if $(LTO),--param=max-inline-insns-auto=60)
 $(BUILD)/obj/skynet-src/os/module/%.o: PLACEMENT := -fPIC
 # These define malloc, so the compiler must not reason about them as it does about the C library's.
 $(BUILD)/obj/skynet-src/base/memory%.o: PLACEMENT := -fPIE -fno-lto -fno-builtin-malloc -fno-builtin-calloc

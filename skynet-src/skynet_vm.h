@@ -50,7 +50,7 @@ void skynet_vm_push_constant(lua_State *L, const char *text);
 // As luaL_loadfilex, through the code cache. Never raises.
 int skynet_vm_loadfile(lua_State *L, const char *path, const char *mode);
 
-// A short field name for the two functions below, good for the life of the state. It may be NULL. Raises when memory is
+// A short field name for the functions below, good for the life of the state. It may be NULL. Raises when memory is
 // short.
 const struct skynet_vm_key *skynet_vm_key(lua_State *L, const char *name);
 
@@ -58,6 +58,14 @@ const struct skynet_vm_key *skynet_vm_key(lua_State *L, const char *name);
 // field is absent: the caller must then use Lua's API.
 lua_CFunction skynet_vm_peek_function(const void *table, const struct skynet_vm_key *key);
 lua_Integer skynet_vm_peek_integer(const void *table, const struct skynet_vm_key *key);
+
+// Pushes such a field, if it is a function. False does not prove that it is none.
+bool skynet_vm_push_function(lua_State *L, const void *table, const struct skynet_vm_key *key);
+
+// Both read a value of `table` without metamethods, and give its address if it is a table. The first then pushes it.
+// The second finds its key at a positive `index` of the stack, and puts the value there. Else they give NULL.
+const void *skynet_vm_push_table_at(lua_State *L, const void *table, lua_Integer key);
+const void *skynet_vm_replace_by_table(lua_State *L, const void *table, int index);
 
 // Pushes a key that is not NULL, or a table or a coroutine by its address from lua_topointer. The caller keeps it alive
 // by other means. It saves the cache misses of a look-up in the registry.

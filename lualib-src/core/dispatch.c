@@ -76,7 +76,14 @@ static void call_with_message(lua_State *L, const struct incoming *message) {
 }
 
 // The stack of `run_handler`.
-enum { PROTOCOLS = 1, PROTOCOL, HANDLER };
+enum { PROTOCOL = 1, HANDLER };
+
+// Pushes the protocol and the handler for a type of message. False if there is none.
+static bool push_handler(lua_State *L, const struct dispatcher *dispatcher, int type) {
+	const void *protocol = skynet_vm_push_table_at(L, dispatcher->protocols, type);
+	return protocol != NULL && (skynet_vm_push_function(L, protocol, dispatcher->dispatch_key) ||
+	                            lua_getfield(L, PROTOCOL, "dispatch") > LUA_TBOOLEAN);
+}
 
 // Runs after the handler. It reports a forgotten reply through skynet.error, which programs replace to route their
 // logs.
@@ -105,9 +112,7 @@ static int after_handler(lua_State *L, int status, lua_KContext unused) {
 static int run_handler(lua_State *L) {
 	struct task *task = task_of(L);
 	const struct incoming *message = task->message;
-	push_anchor(L, ANCHOR_PROTOCOLS);
-	if (lua_rawgeti(L, PROTOCOLS, message->type) != LUA_TTABLE ||
-	    lua_getfield(L, PROTOCOL, "dispatch") <= LUA_TBOOLEAN) {
+	if (!push_handler(L, task->dispatcher, message->type)) {
 		task->request.is_open = false;
 		lua_pushcfunction(L, l_stray);
 		call_with_message(L, message);

@@ -96,8 +96,8 @@ struct dispatcher {
 
 	// Programs may replace skynet.pack and the like at any time, so every message looks them up. These keys make it
 	// fast.
-	const struct skynet_vm_key *id_key, *pack_key, *unpack_key, *ret_key;
-	const void *skynet_table;
+	const struct skynet_vm_key *id_key, *dispatch_key, *pack_key, *unpack_key, *ret_key;
+	const void *skynet_table, *protocols; // their anchors keep them alive
 
 	// For a C library that works on every message. Both are NULL until it sets them, and it keeps them alive.
 	struct native_call *native_call;

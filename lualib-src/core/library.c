@@ -209,9 +209,11 @@ static int bind(lua_State *L) {
 	}
 	push_anchor(L, ANCHOR_SKYNET);
 	lua_getfield(L, -1, "_proto");
+	dispatcher->protocols = lua_topointer(L, -1);
 	set_anchor(L, ANCHOR_PROTOCOLS);
 	dispatcher->skynet_table = lua_topointer(L, -1);
 	dispatcher->id_key = skynet_vm_key(L, "id");
+	dispatcher->dispatch_key = skynet_vm_key(L, "dispatch");
 	dispatcher->pack_key = skynet_vm_key(L, "pack");
 	dispatcher->unpack_key = skynet_vm_key(L, "unpack");
 	dispatcher->ret_key = skynet_vm_key(L, "ret");

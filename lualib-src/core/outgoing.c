@@ -25,22 +25,19 @@ struct address check_address(lua_State *L, int index) {
 }
 
 int check_protocol(lua_State *L, int index) {
-	int top = lua_gettop(L);
-	if (top < index) {
+	if (lua_gettop(L) < index) {
 		luaL_argerror(L, index, "protocol expected");
 	}
-	push_anchor(L, ANCHOR_PROTOCOLS);
-	lua_pushvalue(L, index);
-	if (lua_rawget(L, -2) != LUA_TTABLE) {
+	const void *protocol = skynet_vm_replace_by_table(L, dispatcher_of(L)->protocols, index);
+	if (protocol == NULL) {
 		luaL_error(L, "the protocol '%s' is not registered", luaL_tolstring(L, index, NULL));
 	}
-	lua_copy(L, -1, index);
-	lua_Integer type = skynet_vm_peek_integer(lua_topointer(L, index), dispatcher_of(L)->id_key);
+	lua_Integer type = skynet_vm_peek_integer(protocol, dispatcher_of(L)->id_key);
 	if (type == 0) {
 		lua_getfield(L, index, "id");
 		type = lua_tointeger(L, -1);
+		lua_pop(L, 1);
 	}
-	lua_settop(L, top);
 	return (int)(type & UINT8_MAX);
 }
 

@@ -11,12 +11,14 @@
 #include "core/task.h"
 
 #include "base/assert.h"
+#include "base/footprint.h"
 #include "core/dispatcher.h"
 #include "core/failure.h"
 #include "core/interrupt.h"
 #include "core/profile.h"
 #include "core/trace.h"
 #include "core/wait.h"
+#include "vm/touches.h"
 #include "vm/yield.h"
 
 #include <string.h>
@@ -263,6 +265,12 @@ static void on_bare_yield(lua_State *L, struct task *task, int values) {
 	task_kill(L, task, "its handler yielded");
 }
 
+static void add_to_footprint(const struct task *task) {
+	skynet_footprint_note(task->dispatcher, sizeof *task->dispatcher);
+	skynet_footprint_note(task, sizeof *task);
+	skynet_vm_note_touches(task->thread);
+}
+
 void task_run(lua_State *L, struct task *task, int arguments) {
 	struct dispatcher *dispatcher = task->dispatcher;
 	struct task *outer = dispatcher->running;
@@ -272,6 +280,9 @@ void task_run(lua_State *L, struct task *task, int arguments) {
 	task->is_running = true;
 	if (has_anchor(dispatcher, ANCHOR_STOPWATCHES)) {
 		profile_switch(L, thread, true);
+	}
+	if (footprint_is_recording()) {
+		add_to_footprint(task);
 	}
 	int values = 0;
 	interrupt_set_active(dispatcher, thread);

@@ -91,6 +91,9 @@ static void destroy(struct skynet_context *service, const struct cause *cause) {
 	uint32_t handle = service->handle;
 	enum skynet_ending ending = service->ending;
 	bool had_sockets = service->has_sockets;
+	for (int i = 0; i < MESSAGE_CLASSES; i++) {
+		footprint_free(&service->footprints[i]);
+	}
 	log_label_free(&service->log_label);
 	free(service->description);
 	service_delete(service);

@@ -1,5 +1,6 @@
 // A service's messages, in two arrays. Senders append to the inbox, under the service's lock. When the batch is empty
-// the reader swaps the two arrays, and then reads the batch without that lock.
+// the reader swaps the two arrays, and then reads the batch without that lock. For an idle service, the sender swaps
+// them.
 #ifndef ACTOR_MAILBOX_H
 #define ACTOR_MAILBOX_H
 

@@ -115,6 +115,13 @@ static uint32_t note_overload(struct skynet_context *service) {
 	return inbox_count(&service->inbox) + batch_left(&service->batch);
 }
 
+// The record has probably left the cache, and this thread will probably run the turn.
+static void prefetch_for_turn(const struct skynet_context *service) {
+	for (size_t at = offsetof(struct skynet_context, batch); at < offsetof(struct skynet_context, result); at += 64) {
+		__builtin_prefetch((const char *)service + at);
+	}
+}
+
 bool service_push(uint32_t handle, const struct message *message, uint32_t *overload) {
 	struct skynet_context *service = handles_guess(&service_handles, handle);
 	if (service == NULL || handle == 0) {
@@ -131,6 +138,10 @@ bool service_push(uint32_t handle, const struct message *message, uint32_t *over
 	}
 	*overload = note_overload(service);
 	bool was_idle = !service->scheduled;
+	if (was_idle) {
+		prefetch_for_turn(service);
+		batch_refill(&service->batch, &service->inbox); // which saves the turn from taking the lock
+	}
 	service->scheduled = true;
 	spinlock_unlock(&service->lock);
 	if (was_idle) {

@@ -15,6 +15,7 @@
 #include "actor/options.h"
 #include "actor/pace.h"
 #include "actor/request_set.h"
+#include "base/footprint.h"
 #include "sched/sched.h"
 #include "spinlock.h"
 
@@ -26,6 +27,9 @@ enum { OVERLOAD_MARK = 1024 };
 
 // The `kind` of a service that the census does not count yet.
 enum { NO_KIND = UINT16_MAX };
+
+// Messages of one class mostly run the same code, so they share a footprint.
+enum message_class { CLASS_LUA, CLASS_ANSWER, CLASS_OTHER, MESSAGE_CLASSES };
 
 struct name;
 
@@ -64,6 +68,7 @@ struct skynet_context {
 	struct pending pending;
 	struct service_stats stats;
 	struct pace pace;
+	struct footprint footprints[MESSAGE_CLASSES];
 	char result[24]; // the result of its last skynet_command
 
 	// Constant from its launch.

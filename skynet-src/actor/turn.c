@@ -11,8 +11,12 @@
 #include "base/assert.h"
 #include "base/list.h"
 #include "os/clock.h"
+#include "os/quick_clock.h"
 
 enum { MESSAGES_PER_READING = 16 };
+
+// After this long without a turn, other services have probably pushed a service's memory out of the cache.
+#define COLD_AFTER_NS (2 * NS_PER_MS)
 
 static void set_callback(struct skynet_context *service, void *userdata, skynet_cb callback, bool borrows) {
 	service->callback = callback;
@@ -110,7 +114,7 @@ static void run_share(struct skynet_context *service, struct turn *turn) {
 		service->stats.message_began = time_after(handled, service->stats.message_began);
 	} while (service->stats.message_began < pace_deadline(&limit, handled));
 	atomic_store_explicit(&activity->service, 0, memory_order_relaxed);
-	turn->now = clock_ns();
+	turn->now = quick_clock_ns(service->stats.message_began);
 	pace_end(&service->pace, &limit, backlog > handled ? backlog - handled : 0, turn->now, &turn->overtime_from);
 }
 
@@ -118,6 +122,13 @@ static void leave_no_samples(struct activity *activity, uint32_t handle, unsigne
 	if (atomic_load_explicit(&activity->samples_due, memory_order_relaxed) != 0) {
 		profiler_end_turn(activity, handle, kind);
 	}
+}
+
+static struct footprint *footprint_of_next_message(struct skynet_context *service) {
+	refill_if_empty(service);
+	const struct message *next = service->batch.next;
+	enum message_class class = message_is_answer(next) ? CLASS_ANSWER : CLASS_OTHER;
+	return &service->footprints[next->type == PTYPE_RESERVED_LUA ? CLASS_LUA : class];
 }
 
 bool service_run(struct job *job, struct turn *turn) {
@@ -133,12 +144,19 @@ bool service_run(struct job *job, struct turn *turn) {
 		turn->now = clock_ns();
 		return false;
 	}
+	bool is_cold = turn->now > service->pace.ended + COLD_AFTER_NS;
+	if (is_cold) {
+		footprint_begin(footprint_of_next_message(service));
+	}
 	if (actor_options.profile) {
 		cpu_time_begin_turn(&service->stats, turn->now);
 	}
 	service_enter(service);
 	run_share(service, turn);
 	service_enter(NULL);
+	if (is_cold) {
+		footprint_end();
+	}
 	leave_no_samples(turn->activity, service->handle, service->kind);
 	if (actor_options.profile) {
 		cpu_time_end_turn(&service->stats, turn->now);
