@@ -102,9 +102,9 @@ static void push_slice(lua_State *L, struct slice slice) {
 
 static int agent_of(lua_State *L) {
 	const struct packed_commit commit = check_packed(L, 1);
-	push_slice(L, commit.manager);
-	push_slice(L, commit.id);
-	return 2;
+	const char *start = commit.manager.data - sizeof(uint32_t);
+	lua_pushlstring(L, start, (size_t)(commit.id.data + commit.id.size - start));
+	return 1;
 }
 
 // These set a field of the table on top of the stack.

@@ -169,6 +169,7 @@ void pipeline_hold(lua_State *L, struct pipeline *pipeline, const struct waiter 
 		pipeline->host->answer(L, pipeline, waiter, reply, pipeline->problem);
 		return;
 	}
+	batch->has_references |= waiter->reference != 0;
 	check_memory(L, buffer_reserve(&batch->waiters, sizeof *waiter + waiter->reply_size) &&
 	                    buffer_append(&batch->waiters, waiter, sizeof *waiter) &&
 	                    buffer_append(&batch->waiters, reply, waiter->reply_size));

@@ -35,7 +35,7 @@ struct change {
 struct waiter {
 	uint32_t source;
 	int session;
-	int reference;
+	int reference; // or 0
 	bool is_try;
 	size_t reply_size;
 };
@@ -47,6 +47,7 @@ struct tally {
 
 struct batch {
 	struct tally tally;    // a batch without transactions does not exist
+	bool has_references;   // some of its waiters have
 	double since;          // when the first of them finished
 	struct buffer waiters; // each is followed by its reply
 };

@@ -25,12 +25,14 @@ static const char *const names[NAME_COUNT] = {"_transaction", "commands", "chang
 struct runner {
 	struct binding binding;  // its host's table is `transactions`
 	struct native_call call; // the sent commit
-	const void *jobs;        // a table
+	struct dispatcher *dispatcher;
+	const void *jobs; // a table
 	// The request of the running transaction's command, unless that has returned and left it unanswered.
 	bool has_request;
 	uint32_t source;
 	int session;
-	bool is_watched; // transactions.lua hears of the next commit that is sent, and gets the answer to it
+	int stored_undos; // the oldest of the journal's commits, which it has not been told to forget yet
+	bool is_watched;  // transactions.lua hears of the next commit that is sent, and gets the answer to it
 	const struct skynet_vm_key *keys[NAME_COUNT];
 };
 
@@ -142,7 +144,7 @@ static void answer(lua_State *L, struct pipeline *pipeline, const struct waiter 
 	if (waiter->session == 0) {
 		binding_answer(L, pipeline, waiter, reply, problem);
 	} else if (problem == PROBLEM_NONE) {
-		send_reply(dispatcher_of(L), waiter, reply);
+		send_reply(runner_of(pipeline)->dispatcher, waiter, reply);
 	} else {
 		lua_pushinteger(L, waiter->source);
 		lua_pushinteger(L, waiter->session);
@@ -157,36 +159,54 @@ static void undo(lua_State *L, struct pipeline *pipeline) {
 	journal_undo(L);
 }
 
+// The journal is told when it is used next, so that the store's answer touches no Lua memory.
 static void forget(lua_State *L, struct pipeline *pipeline, int count) {
-	(void)pipeline;
-	commit_forget(L, journal_find(L), count);
+	(void)L;
+	runner_of(pipeline)->stored_undos += count;
+}
+
+static void forget_now(lua_State *L, struct runner *runner) {
+	if (runner->stored_undos > 0) {
+		commit_forget(L, journal_find(L), runner->stored_undos);
+		runner->stored_undos = 0;
+	}
 }
 
 static const struct pipeline_host host = {now, send_commit, binding_cancel, answer, undo, forget, binding_lost};
 
 // The store's answer
 
-static int take_answer(lua_State *L) {
+static bool is_simply_stored(const struct runner *runner, const struct incoming *message) {
 	static const uint8_t stored[] = {TAG(KIND_SHORT_STRING, 6), 's', 't', 'o', 'r', 'e', 'd'};
+	return message->type == PTYPE_RESPONSE && message->size == sizeof stored &&
+	       memcmp(message->payload, stored, sizeof stored) == 0 && runner->binding.pipeline.problem == PROBLEM_NONE &&
+	       !runner->is_watched;
+}
+
+static int take_answer(lua_State *L) {
 	struct runner *runner = find_runner(L);
 	struct pipeline *pipeline = &runner->binding.pipeline;
 	const struct incoming *message = lua_touserdata(L, 1);
-	const bool is_reply = message->type == PTYPE_RESPONSE;
-	if (is_reply && message->size == sizeof stored && memcmp(message->payload, stored, sizeof stored) == 0 &&
-	    pipeline->problem == PROBLEM_NONE && !runner->is_watched) {
+	if (is_simply_stored(runner, message)) {
 		pipeline_settle(L, pipeline, COMMIT_STORED, pipeline->version);
-		return 0;
+	} else {
+		lua_pushboolean(L, message->type == PTYPE_RESPONSE);
+		lua_pushlstring(L, message->payload, message->size);
+		binding_call_host(L, pipeline, "on_store_answer", 2, 0);
 	}
-	lua_pushboolean(L, is_reply);
-	lua_pushlstring(L, message->payload, message->size);
-	binding_call_host(L, pipeline, "on_store_answer", 2, 0);
+	forget_now(L, runner);
 	return 0;
 }
 
 // The answer cannot be tried again, so it may exceed the memory limit. If it still fails, callers would wait for ever.
 static void on_answer(lua_State *L, struct native_call *call, const struct incoming *message) {
-	(void)call;
-	struct dispatcher *dispatcher = dispatcher_of(L);
+	struct runner *runner = CONTAINER_OF(call, struct runner, call);
+	struct pipeline *pipeline = &runner->binding.pipeline;
+	if (is_simply_stored(runner, message) && !pipeline->sent.has_references && !batch_exists(&pipeline->next)) {
+		pipeline_settle(L, pipeline, COMMIT_STORED, pipeline->version); // it only sends replies, so it cannot raise
+		return;
+	}
+	struct dispatcher *dispatcher = runner->dispatcher;
 	lua_pushcfunction(L, take_answer);
 	lua_pushlightuserdata(L, (void *)message);
 	if (pcall_without_limit(L, 1, 0) == LUA_OK) {
@@ -372,6 +392,7 @@ static int begin_transaction(lua_State *L, struct runner *runner, enum role role
 		return luaL_error(L, "a transaction needs a coroutine that skynet runs");
 	}
 	struct journal *journal = journal_check_closed(L);
+	forget_now(L, runner);
 	skynet_vm_push_object(L, runner->binding.host);
 	lua_pushcfunction(L, note_traceback);
 	lua_rotate(L, GUARD, 2);
@@ -448,7 +469,9 @@ static int disown_request(lua_State *L) {
 }
 
 static int watch(lua_State *L) {
-	check_runner(L)->is_watched = lua_toboolean(L, 1);
+	struct runner *runner = check_runner(L);
+	runner->is_watched = lua_toboolean(L, 1);
+	forget_now(L, runner); // the agent may be idle from now on
 	return 0;
 }
 
@@ -459,6 +482,7 @@ static int open_pipeline(lua_State *L) {
 	luaL_argcheck(L, find_runner(L) == NULL, 1, "the agent has been loaded already");
 	struct runner *runner = (struct runner *)binding_push_new(L, sizeof *runner, &host);
 	runner->call.on_answer = on_answer;
+	runner->dispatcher = dispatcher_of(L);
 	runner->jobs = lua_topointer(L, JOBS);
 	runner->is_watched = true;
 	for (int name = 0; name < NAME_COUNT; name++) {

@@ -1,11 +1,44 @@
-// Writes an agent's packed commit to the tables of store/sqlite.lua, on the connection's thread.
+// Writes agents' packed commits to the tables of store/sqlite.lua, on the connection's thread.
 #ifndef SQLITE_AGENT_COMMIT_H
 #define SQLITE_AGENT_COMMIT_H
 
 #include "sqlite/database.h"
+#include "state/packed_commit.h"
 
-// If the stored version is not the expected one, it writes nothing, and gives the row (number, writer) for `step`.
-// Returns one of SQLite's result codes.
-int agent_commit_run(struct database *database, const char *bytes, size_t size, int step);
+// Starting and ending a statement costs SQLite about as much as writing a row, so one statement writes this many.
+enum { ROWS_AT_ONCE = 16 };
+
+struct waiting_commit {
+	struct packed_commit commit;
+	int step;
+	bool has_record;             // the statement has met the agent's record,
+	struct agent_version stored; // with this version
+};
+
+struct waiting_field {
+	struct slice manager, id;
+	struct field field;
+};
+
+// What has not been written yet. Only `database` needs to be set at first.
+struct commit_writer {
+	struct database *database;
+	int commit_count, field_count;
+	int next_met; // the first of `commits` whose record the running statement may still meet
+	struct waiting_commit commits[ROWS_AT_ONCE];
+	struct waiting_field fields[ROWS_AT_ONCE];
+};
+
+// Each returns one of SQLite's result codes.
+
+// Call it once for a connection.
+int agent_commit_install(struct database *database);
+
+// If the stored version is not the expected one, nothing of the commit is written, and `step` gets the row (number,
+// writer). The bytes must stay until the flush, and no agent may come twice before it.
+int agent_commit_add(struct commit_writer *writer, struct slice bytes, int step);
+
+// Writes what waits. Until then, no other statement may run.
+int agent_commit_flush(struct commit_writer *writer);
 
 #endif

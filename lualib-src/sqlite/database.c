@@ -26,14 +26,10 @@ static int bind_value(sqlite3_stmt *statement, int place, struct value value, co
 
 // `values` is the step's parameters in the script.
 static int run_step(struct database *database, struct step step, const char *values, int number) {
-	struct value value;
-	if (step.statement == STEP_AGENT_COMMIT) {
-		const char *bytes = take_value(&values, &value);
-		return agent_commit_run(database, bytes, value.size, number);
-	}
 	struct statement *statement = (struct statement *)database->statements.data + step.statement;
 	int status = statement_prepare(database, statement->sql, &statement->prepared);
 	for (int place = 1; status == SQLITE_OK && place <= step.value_count; place++) {
+		struct value value;
 		const char *bytes = take_value(&values, &value);
 		status = bind_value(statement->prepared, place, value, bytes);
 	}
@@ -44,30 +40,40 @@ static int run_step(struct database *database, struct step step, const char *val
 	return status;
 }
 
+static int add_commit(struct commit_writer *writer, const char *values, int number) {
+	struct value value;
+	const char *bytes = take_value(&values, &value);
+	return agent_commit_add(writer, (struct slice){bytes, value.size}, number);
+}
+
 static int run_steps(struct database *database) {
+	struct commit_writer writer = {.database = database};
 	const char *next = database->script.data;
-	bool gave_rows = false;
-	int status = SQLITE_OK;
+	int status = SQLITE_OK, condition = 1; // the last step without `if_no_rows`
+	database->last_row_step = 0;
 	for (int number = 1; status == SQLITE_OK && (size_t)(next - database->script.data) < database->script.size;
 	     number++) {
 		struct step step;
 		take_bytes(&next, &step, sizeof step);
-		size_t size_before = database->results.size;
-		if (!step.if_no_rows || !gave_rows) {
-			status = run_step(database, step, next, number);
-		}
-		if (!step.if_no_rows) {
-			gave_rows = database->results.size > size_before;
+		condition = step.if_no_rows ? condition : number;
+		if (step.statement == STEP_AGENT_COMMIT) {
+			status = add_commit(&writer, next, number);
+		} else {
+			status = agent_commit_flush(&writer);
+			if (status == SQLITE_OK && !(step.if_no_rows && database->last_row_step == condition)) {
+				status = run_step(database, step, next, number);
+			}
 		}
 		for (int i = 0; i < step.value_count; i++) {
 			take_value(&next, &(struct value){0});
 		}
 	}
-	return status;
+	return status == SQLITE_OK ? agent_commit_flush(&writer) : status;
 }
 
 static int open_file(struct database *database) {
-	int status = note_status(database, sqlite3_open_v2(database->path, &database->connection, database->flags, NULL));
+	int status = sqlite3_open_v2(database->path, &database->connection, database->flags, NULL);
+	status = note_status(database, status == SQLITE_OK ? agent_commit_install(database) : status);
 	if (status == SQLITE_OK) {
 		sqlite3_busy_timeout(database->connection, BUSY_TIMEOUT_MS);
 	} else {

@@ -51,8 +51,10 @@ struct database {
 
 	struct buffer statements;                           // of struct statement
 	sqlite3_stmt *commit_statements[COMMIT_STATEMENTS]; // agent_commit.c's
+	struct commit_writer *commit_writer;                // while it writes records
 	struct buffer script, results;
-	int status; // of the last script
+	int last_row_step; // of the last row in `results`
+	int status;        // of the last script
 	char message[256];
 
 	pthread_mutex_t lock; // guards the rest
@@ -87,6 +89,12 @@ static inline const char *take_value(const char **next, struct value *value) {
 static inline bool append_value(struct buffer *buffer, struct value value, const void *bytes) {
 	return buffer_append(buffer, &value, sizeof value) &&
 	       (value.type != SQLITE_BLOB || buffer_append(buffer, bytes, value.size));
+}
+
+// The row's values must follow.
+static inline bool begin_row(struct database *database, struct row row) {
+	database->last_row_step = row.step;
+	return buffer_append(&database->results, &row, sizeof row);
 }
 
 #endif

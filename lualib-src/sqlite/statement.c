@@ -20,11 +20,11 @@ static bool append_column(struct buffer *results, sqlite3_stmt *statement, int c
 	return append_value(results, value, bytes);
 }
 
-static bool append_row(struct buffer *results, sqlite3_stmt *statement, int step) {
+static bool append_row(struct database *database, sqlite3_stmt *statement, int step) {
 	struct row row = {step, sqlite3_column_count(statement)};
-	bool ok = buffer_append(results, &row, sizeof row);
+	bool ok = begin_row(database, row);
 	for (int column = 0; ok && column < row.value_count; column++) {
-		ok = append_column(results, statement, column);
+		ok = append_column(&database->results, statement, column);
 	}
 	return ok;
 }
@@ -49,7 +49,7 @@ int statement_prepare(struct database *database, const char *sql, sqlite3_stmt *
 
 int statement_run(struct database *database, sqlite3_stmt *statement, int status, int step) {
 	while (status == SQLITE_OK && (status = sqlite3_step(statement)) == SQLITE_ROW) {
-		status = append_row(&database->results, statement, step) ? SQLITE_OK : SQLITE_NOMEM;
+		status = append_row(database, statement, step) ? SQLITE_OK : SQLITE_NOMEM;
 	}
 	status = note_status(database, status == SQLITE_DONE ? SQLITE_OK : status);
 	sqlite3_reset(statement);

@@ -3,6 +3,7 @@ local Outbox = require "agent_manager.internal.store.outbox"
 local Scheduler = require "agent_manager.internal.store.scheduler"
 local conformance = require "support.store_conformance"
 local faulty = require "agent_manager.internal.store.faults"
+local pack_commit = require("agent_manager.internal.commits").pack
 local testing = require "support.testing"
 
 local commit, version, equal = conformance.commit, conformance.version, testing.equal
@@ -20,12 +21,18 @@ function host.new_writer()
 	return writers
 end
 
+local is_packed
+
+-- Each case runs twice, because packed commits wait in groups.
 local function case(name, fn)
-	testing.case(name, function()
-		db, scheduler = db or require "agent_manager.internal.store.open" "sqlite:test.db", Scheduler.new(host)
-		db:clear()
-		fn()
-	end)
+	for _, form in ipairs { "", " (packed)" } do
+		testing.case(name .. form, function()
+			db, scheduler = db or require "agent_manager.internal.store.open" "sqlite:test.db", Scheduler.new(host)
+			is_packed = form ~= ""
+			db:clear()
+			fn()
+		end)
+	end
 end
 
 -- A `respond` that keeps its answer.
@@ -43,7 +50,7 @@ end
 
 local function submit(changes, sender)
 	local respond = caller()
-	scheduler:commit(changes, respond, sender)
+	scheduler:commit(is_packed and pack_commit(changes) or changes, respond, sender)
 	return respond
 end
 
@@ -60,6 +67,7 @@ end
 -- A connection that calls `before(commits)` ahead of each commit.
 local function watched(before)
 	return setmetatable({
+		takes_packed = false,
 		commit = function(_, commits)
 			before(commits)
 			return db:commit(commits)
@@ -111,6 +119,26 @@ case("only its sender cancels a commit, and one that was never sent is dropped",
 	finish()
 	equal({ first.answer, third.answer }, { { true, "stored" }, { true, "cancelled", version(0) } })
 	equal({ record_of("a").version, record_of("c").version }, { version(1), version(0) })
+end)
+
+case("an operation waits for its agent's commit, and leaves the others of the batch alone", function()
+	local callers, early, late = {}, caller(), caller()
+	for i, id in ipairs { "a", "b", "c", "d" } do
+		callers[i] = submit(commit(id, id == "d" and 2 or 1))
+	end
+	scheduler:load("m", "a", nil, early)
+	finish(
+		scheduler,
+		watched(function(commits)
+			equal(#commits, 4)
+			scheduler:load("m", "b", nil, late)
+			equal(scheduler:work("read", db), false)
+		end)
+	)
+	for i, respond in ipairs(callers) do
+		equal(respond.answer, i < 4 and { true, "stored" } or { true, "stale", false })
+	end
+	equal({ early.answer[2].version, late.answer[2].version, next(scheduler.chains) }, { version(1), version(1) })
 end)
 
 case("a commit that is cancelled on its way is stored", function()

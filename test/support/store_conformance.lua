@@ -209,6 +209,25 @@ case("a conflict stores no part of its commit, and spares the others", function(
 	equal({ load(db, "b").version, load(db, "c"), load(db, "d").version }, { version(1), ABSENT, version(1) })
 end)
 
+case("each conflict of a large batch is found", function(db)
+	local first, second, agents, conflicts, records = {}, {}, {}, {}, {}
+	for i = 1, 75 do
+		local id, manager = tostring(i // 2), i % 2 == 0 and "m" or "n"
+		local stored, expected = i % 3, i % 5 % 3 -- 0 is an absent agent
+		if stored > 0 then
+			first[#first + 1] = commit(id, 1, { manager = manager, version = version(stored), fields = { f = "old" } })
+		end
+		second[i] = commit(id, expected + 1, { manager = manager, fields = { f = "new " .. i } })
+		agents[i], conflicts[i] = { manager = manager, id = id }, stored ~= expected and version(stored) or nil
+		records[i] = { conflicts[i] or second[i].version, stored == expected and "new " .. i or stored > 0 and "old" }
+	end
+	equal(db:commit(first), {})
+	equal(db:commit(second), conflicts)
+	for i, record in ipairs(db:load(agents)) do
+		equal({ record.version, record.fields.f or false }, records[i])
+	end
+end)
+
 case("a repeated commit meets its own version, and does not bring a consumed post back", function(db)
 	local sending = commit("a", 1, { posts = { post("b", 1) } })
 	store(db, sending)

@@ -17,8 +17,7 @@ function commits.pack(commit) end
 function commits.unpack(packed, items) end
 
 ---@param packed agent_store.PackedCommit
----@return string manager
----@return string id
+---@return string agent the manager's name and the id, each after its size in 4 bytes, little-endian
 function commits.agent_of(packed) end
 
 return commits

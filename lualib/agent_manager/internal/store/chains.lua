@@ -7,9 +7,10 @@
 ---@field kind agent_store.Steps
 ---@field manager string
 ---@field id string
+---@field agent? string the name of its chain
 ---@field respond agent_store.Respond
 ---@field behind? agent_store.Operation the next one in the agent's chain
----@field write? any a commit, which may be packed: what its write step sends
+---@field write? agent_store.Commit what its write step sends
 ---@field is_sent? boolean a write has left, and may have been made
 ---@field is_in_doubt? boolean a write has failed
 ---@field is_over? boolean it has been answered, though it may still be in a queue
@@ -25,14 +26,19 @@
 
 local chains = {}
 
+---@param manager string
+---@param id string
+---@return string agent the name of its chain, as commits.agent_of gives it
+function chains.name(manager, id)
+	return ("<s4s4"):pack(manager, id)
+end
+
 ---@param scheduler agent_store.Scheduler
 ---@param op agent_store.Operation
 function chains.submit(scheduler, op)
-	local firsts = scheduler.chains[op.manager] or {}
-	scheduler.chains[op.manager] = firsts
-	local last = firsts[op.id]
+	local last = scheduler.chains[op.agent]
 	if not last then
-		firsts[op.id] = op
+		scheduler.chains[op.agent] = op
 		return op.kind.begin(scheduler, op)
 	end
 	while last.behind do
@@ -56,13 +62,12 @@ end
 ---@param ... any for `respond`
 function chains.conclude(scheduler, op, ...)
 	op.is_over = true
-	local firsts = scheduler.chains[op.manager]
-	if firsts[op.id] == op then
+	if scheduler.chains[op.agent] == op then
 		local next_op = op.behind
 		while next_op and next_op.is_over do
 			next_op = next_op.behind
 		end
-		firsts[op.id] = next_op
+		scheduler.chains[op.agent] = next_op
 		if next_op then
 			next_op.kind.begin(scheduler, next_op)
 		end

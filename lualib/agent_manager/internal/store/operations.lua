@@ -34,16 +34,6 @@ end
 
 -- Commits
 
----A packed commit becomes a table only when something has to look into it.
----@param op agent_store.Operation
-local function unpack_commit(op)
-	local packed = op.commit
-	if type(packed) == "string" then
-		op.commit = commits.unpack(packed)
-		op.write = op.write and op.commit
-	end
-end
-
 ---An agent sets a large post aside without its body, for which it may not have the memory.
 ---@param scheduler agent_store.Scheduler
 ---@param op agent_store.Operation
@@ -64,12 +54,28 @@ end
 ---@type agent_store.Steps
 local COMMIT = {
 	begin = function(scheduler, op)
-		if type(op.commit) == "table" and op.commit.failed then
+		if op.commit.failed then
 			return write_with_bodies(scheduler, op)
 		end
 		write(scheduler, op, op.commit)
 	end,
 }
+
+---@param commit agent_store.Commit|agent_store.PackedCommit
+---@param respond agent_store.Respond
+---@param sender? any
+---@return agent_store.Operation
+local function new_commit(commit, respond, sender)
+	commit = type(commit) == "string" and commits.unpack(commit) or commit --[[@as agent_store.Commit]]
+	return {
+		kind = COMMIT,
+		manager = commit.manager,
+		id = commit.id,
+		respond = respond,
+		commit = commit,
+		sender = sender,
+	}
+end
 
 ---@param scheduler agent_store.Scheduler
 ---@param commit agent_store.Commit
@@ -97,16 +103,11 @@ local function settle(scheduler, op, stored)
 end
 
 function COMMIT.on_written(scheduler, op, conflict)
-	if not conflict and type(op.write) == "string" then
-		return conclude(scheduler, op, true, "stored")
-	end
-	unpack_commit(op)
 	settle(scheduler, op, conflict or op.write.version)
 end
 
 -- The fence must keep the stored schema and clock, so a cancelled commit reads the record first.
 function COMMIT.on_record(scheduler, op, record)
-	unpack_commit(op)
 	if is_same(record.version, op.commit.expected) then
 		write(scheduler, op, empty_commit(op, record, scheduler.host.new_writer()))
 	else
@@ -175,4 +176,4 @@ function ERASE.on_written(scheduler, op, conflict)
 	conclude(scheduler, op, true)
 end
 
-return { COMMIT = COMMIT, ERASE = ERASE, INBOX = INBOX, LOAD = LOAD, unpack_commit = unpack_commit }
+return { COMMIT = COMMIT, ERASE = ERASE, INBOX = INBOX, LOAD = LOAD, new_commit = new_commit }

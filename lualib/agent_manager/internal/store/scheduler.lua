@@ -2,14 +2,16 @@
 --
 -- chains.lua keeps each agent's operations in order, and operations.lua says which steps they take. Here two lanes,
 -- each with its own connection, take batches from the queues of steps. So reads never wait for other agents' writes.
+-- groups.lua spares most commits an operation.
 local Fifo = require "agent_manager.internal.fifo"
 local announce = require "agent_manager.internal.store.notices"
 local chains = require "agent_manager.internal.store.chains"
 local commits = require "agent_manager.internal.commits"
+local groups = require "agent_manager.internal.store.groups"
 local operations = require "agent_manager.internal.store.operations"
 
 local COMMIT, ERASE, INBOX, LOAD = operations.COMMIT, operations.ERASE, operations.INBOX, operations.LOAD
-local conclude, submit, unpack_commit = chains.conclude, chains.submit, operations.unpack_commit
+local agent_of, conclude = commits.agent_of, chains.conclude
 
 local MOST_WRITES, MOST_READS = 1000, 128 -- in a batch
 local MOST_BYTES = 4 << 20 -- in a batch of writes, unless it is one commit
@@ -31,7 +33,8 @@ local NONE = {}
 
 ---@class agent_store.Scheduler
 ---@field host agent_store.Host
----@field chains table<string, table<string, agent_store.Operation>> the first operation, by manager and id
+---@field chains table<string, any> by chains.name: each agent's first operation, or the group that has its commit
+---@field group? agent_store.Group the newest in the queue of writes
 ---@field records agent_manager.Fifo
 ---@field inboxes agent_manager.Fifo
 ---@field writes agent_manager.Fifo
@@ -51,19 +54,35 @@ end
 
 -- Operations on an agent
 
+---@param self agent_store.Scheduler
+---@param op agent_store.Operation
+local function submit(self, op)
+	op.agent = chains.name(op.manager, op.id)
+	groups.single_out(self, op.agent)
+	chains.submit(self, op)
+end
+
 ---Answers "stored"; "cancelled", the version to go on from, and the cause if the commit was too large for the store; or
 ---"stale" and whether it may have been stored.
 ---@param commit agent_store.Commit|agent_store.PackedCommit
 ---@param respond agent_store.Respond
 ---@param sender? any for `cancel`
 function Scheduler:commit(commit, respond, sender)
-	local manager, id
-	if type(commit) == "string" then
-		manager, id = commits.agent_of(commit)
-	else
-		manager, id = commit.manager, commit.id
+	local agent = type(commit) == "string" and agent_of(commit)
+	if not agent or self.chains[agent] then
+		return submit(self, operations.new_commit(commit, respond, sender))
 	end
-	submit(self, { kind = COMMIT, manager = manager, id = id, respond = respond, commit = commit, sender = sender })
+	local group = self.group
+	if not group or group.count == MOST_WRITES or group.bytes + #commit > MOST_BYTES then
+		group = groups.new()
+		self.group = group
+		self.writes:push(group)
+		self.host.wake "write"
+	end
+	local place = group.count + 1
+	group.agents[place], group.commits[place], group.responds[place] = agent, commit, respond
+	group.senders[place], group.count, group.bytes = sender, place, group.bytes + #commit
+	self.chains[agent] = group
 end
 
 ---Has the sender's waiting commit settled without trying it again. It may still turn out to be stored.
@@ -71,14 +90,15 @@ end
 ---@param id string
 ---@param sender? any
 function Scheduler:cancel(manager, id, sender)
-	local op = (self.chains[manager] or NONE)[id]
+	local agent = chains.name(manager, id)
+	groups.single_out(self, agent)
+	local op = self.chains[agent]
 	while op and (op.kind ~= COMMIT or op.sender ~= sender or op.is_over) do
 		op = op.behind
 	end
 	if op and op.is_sent then
 		op.is_cancelled = true
 	elseif op then
-		unpack_commit(op)
 		conclude(self, op, true, "cancelled", op.commit.expected)
 	end
 end
@@ -148,12 +168,9 @@ end
 
 -- Batches
 
----@param commit agent_store.Commit|agent_store.PackedCommit
+---@param commit agent_store.Commit
 ---@return integer bytes roughly
 local function size_of(commit)
-	if type(commit) == "string" then
-		return #commit
-	end
 	local size = 0
 	for key, value in next, commit.fields or NONE do
 		size = size + #key + (value and #value or 0)
@@ -172,22 +189,23 @@ end
 ---@param self agent_store.Scheduler
 ---@param queue agent_manager.Fifo
 ---@param most integer
----@return agent_store.Operation[]
+---@return any[] batch of operations, and for writes also of groups
 local function take_batch(self, queue, most)
 	local batch, count, bytes, is_writing = {}, 0, 0, queue == self.writes
 	while queue.count > 0 and count < most do
 		local op = queue:first()
-		if op.is_over then
+		if op.is_over or op.count == 0 then
+			self.group = self.group ~= op and self.group or nil
 			queue:shift()
 		elseif is_writing and op.is_cancelled and op.write == op.commit then
 			chains.read_record(self, queue:shift())
 		else
-			most, bytes = op.most and math.min(most, op.most) or most, bytes + (is_writing and size_of(op.write) or 0)
-			if count > 0 and (count >= most or bytes > MOST_BYTES) then
+			most, count = op.most and math.min(most, op.most) or most, count + (op.count or 1)
+			bytes = bytes + (op.bytes or is_writing and size_of(op.write) or 0)
+			if batch[1] and (count > most or bytes > MOST_BYTES) then
 				break
 			end
-			count = count + 1
-			batch[count] = queue:shift()
+			batch[#batch + 1] = queue:shift()
 		end
 	end
 	return batch
@@ -224,28 +242,65 @@ end
 
 ---@alias agent_store.Job fun(self: agent_store.Scheduler, connection: table, lane: agent_store.Lane): boolean?, any
 
+---Marks the operations and groups of a batch as sent.
+---@param self agent_store.Scheduler
+---@param batch any[]
+---@param takes_packed? boolean
+---@return (agent_store.Commit|agent_store.PackedCommit)[]
+local function send_off(self, batch, takes_packed)
+	local writes = {}
+	for _, op in ipairs(batch) do
+		local before = #writes
+		if op.commits then
+			op.ops, self.group = {}, self.group ~= op and self.group or nil
+			table.move(op.commits, 1, op.count, before + 1, writes)
+			for i = before + 1, takes_packed and 0 or #writes do
+				writes[i] = commits.unpack(writes[i])
+			end
+		else
+			op.is_sent, writes[before + 1] = true, op.write
+		end
+	end
+	return writes
+end
+
+---@param self agent_store.Scheduler
+---@param batch any[]
+---@return agent_store.Operation[] ops with those of its commits in the place of each group
+local function dissolve_groups(self, batch)
+	local ops = {}
+	for _, op in ipairs(batch) do
+		for place = 1, op.count or 1 do
+			ops[#ops + 1] = op.commits and groups.operation_at(self, op, place) or op
+		end
+	end
+	return ops
+end
+
 ---@type agent_store.Job
 local function write_commits(self, connection)
-	local batch, writes = take_batch(self, self.writes, MOST_WRITES), {}
-	if not batch[1] then
+	local batch = take_batch(self, self.writes, MOST_WRITES)
+	local writes = send_off(self, batch, connection.takes_packed)
+	if not writes[1] then
 		return nil
-	end
-	for i, op in ipairs(batch) do
-		if not connection.takes_packed then
-			unpack_commit(op)
-		end
-		op.is_sent, writes[i] = true, op.write
 	end
 	local ok, conflicts = pcall(connection.commit, connection, writes)
 	if not ok then
+		batch = dissolve_groups(self, batch)
 		if #batch == 1 and type(conflicts) == "table" and conflicts.code == "too_large" then
 			batch[1].is_cancelled, batch[1].refusal = true, conflicts.message -- each repeat would hold up other agents
 		end
 		put_back(self, self.writes, batch)
 		return false, conflicts
 	end
-	for i, op in ipairs(batch) do
-		op.kind.on_written(self, op, conflicts[i])
+	local before = 0
+	for _, op in ipairs(batch) do
+		if op.commits then
+			groups.on_written(self, op, conflicts, before)
+		else
+			op.kind.on_written(self, op, conflicts[before + 1])
+		end
+		before = before + (op.count or 1)
 	end
 	return true
 end
