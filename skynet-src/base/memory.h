@@ -2,6 +2,12 @@
 #ifndef BASE_MEMORY_H
 #define BASE_MEMORY_H
 
+#include <stdbool.h>
+
+// Whether Lua states should use memory_heap.h. They should not if a sanitizer or jemalloc is to check or to profile
+// each block.
+bool memory_wants_small_heaps(void);
+
 // Restarts jemalloc's background thread, which does not survive a fork. Call it in the child.
 void memory_after_fork(void);
 

@@ -1,14 +1,14 @@
-// The index of the code cache: one search tree of records, under one lock.
+// The index of the code cache: one hash table of records, under one lock.
 //
 // Records are never removed. Clearing the cache marks them all as outdated and starts a new epoch. Invariant: a current
 // record holds a value that was read from the file system since the last clearing, or put there by a hot fix.
 #include "vm/cache.h"
 
+#include "base/hash.h"
 #include "base/running.h"
 #include "vm/segment.h"
 
 #include <pthread.h>
-#include <search.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,15 +16,16 @@
 // Every record has a weak reference to its chunk. A current record also has a strong one. An outdated record lets us
 // reuse a chunk that some state still runs, if its file has not changed.
 struct record {
-	struct cache_key key; // first, so that a record compares as its key
+	struct cache_key key;
 	struct cache_value value;
 	bool is_current;
+	struct record *next; // in its bucket
 	struct record *older;
 	char text[];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void *records;
+static struct record *buckets[1024];
 static struct record *newest;   // the same records, as a list
 static _Atomic uint64_t clears; // written under the lock
 
@@ -46,19 +47,21 @@ uint64_t cache_epoch(void) {
 	return atomic_load(&clears);
 }
 
-static int compare(const void *left, const void *right) {
-	const struct cache_key *a = left, *b = right;
-	if (a->kind != b->kind) {
-		return a->kind < b->kind ? -1 : 1;
-	}
-	int order = strcmp(a->name, b->name);
-	return order != 0 ? order : strcmp(a->path, b->path);
+static struct record **bucket_of(const struct cache_key *key) {
+	return &buckets[hash_text(key->name) % (sizeof buckets / sizeof *buckets)];
+}
+
+static bool are_equal(const struct cache_key *a, const struct cache_key *b) {
+	return a->kind == b->kind && strcmp(a->name, b->name) == 0 && strcmp(a->path, b->path) == 0;
 }
 
 static struct record *find(const struct cache_key *key) {
 	ASSERT(pthread_mutex_trylock(&lock) != 0); // the caller holds the lock
-	struct record **node = tfind(key, &records, compare);
-	return node ? *node : NULL;
+	struct record *record = *bucket_of(key);
+	while (record != NULL && !are_equal(&record->key, key)) {
+		record = record->next;
+	}
+	return record;
 }
 
 static struct record *add(const struct cache_key *key) {
@@ -70,10 +73,8 @@ static struct record *add(const struct cache_key *key) {
 	record->key.kind = key->kind;
 	record->key.name = memcpy(record->text, key->name, name_size);
 	record->key.path = memcpy(record->text + name_size, key->path, path_size);
-	if (tsearch(record, &records, compare) == NULL) {
-		free(record);
-		return NULL;
-	}
+	record->next = *bucket_of(key);
+	*bucket_of(key) = record;
 	record->older = newest;
 	newest = record;
 	return record;

@@ -2,6 +2,7 @@
 // valid only with that flag, then says whether the write is refused or shown to the watcher.
 #include "vm/guard.h"
 
+#include "vm/borrowed.h"
 #include "vm/shared_table.h"
 
 #include <lauxlib.h>
@@ -18,7 +19,8 @@ void skynet_guard_set_label(const void *table, uint32_t label) {
 	if (skynet_guard_label(table) != SKYNET_LABEL_SEALED) {
 		Table *self = (Table *)table;
 		self->label = label;
-		self->flags = (lu_byte)(label != SKYNET_LABEL_NONE ? self->flags | GUARD_FLAG : self->flags & ~GUARD_FLAG);
+		bool is_guarded = label != SKYNET_LABEL_NONE || luai_isborrowed(self);
+		self->flags = (lu_byte)(is_guarded ? self->flags | GUARD_FLAG : self->flags & ~GUARD_FLAG);
 	}
 }
 
@@ -41,6 +43,9 @@ static int refuse(lua_State *L) {
 // It may move the stack.
 static void call_watcher(lua_State *L, Table *table, const TValue *key, const TValue *value) {
 	ASSERT(luai_isguarded(table));
+	if (table->label == SKYNET_LABEL_NONE) {
+		return; // it is guarded only because its hash part is borrowed
+	}
 	// As for a metamethod, EXTRA_STACK has room.
 	StkId function = L->top.p;
 	push_value(L, &(TValue){{.f = table->label == SKYNET_LABEL_SEALED ? refuse : watcher}, LUA_VLCF});
@@ -54,6 +59,9 @@ static void call_watcher(lua_State *L, Table *table, const TValue *key, const TV
 
 static void store(lua_State *L, Table *table, const TValue *key, TValue *value) {
 	ASSERT(!luai_isshared(table));
+	if (luai_isborrowed(table)) {
+		borrowed_copy(L, table);
+	}
 	luaH_set(L, table, key, value);
 	invalidateTMcache(table);
 	luaC_barrierback(L, obj2gco(table), value);
@@ -66,6 +74,9 @@ void skynet_guard_rawset(lua_State *L, int index) {
 
 void guard_before_write(lua_State *L, Table *table, const TValue *key) {
 	call_watcher(L, table, key, value_at(L, -1));
+	if (key != NULL && luai_isborrowed(table)) {
+		borrowed_copy(L, table);
+	}
 }
 
 bool guard_assign(lua_State *L, Table *table, const TValue *key, const TValue *value) {

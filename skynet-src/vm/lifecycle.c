@@ -28,10 +28,11 @@ const struct skynet_vm_snapshot *skynet_vm_snapshot(lua_CFunction open) {
 }
 
 static lua_State *copy_state(struct skynet_vm *vm, const struct snapshot *snapshot) {
-	lua_State *L = snapshot_copy(snapshot, vm_allocate, vm);
+	lua_State *L = snapshot_copy(snapshot, vm_allocate_packed, vm);
 	if (L == NULL) {
 		return NULL;
 	}
+	lua_setallocf(L, vm_allocate, vm);
 	lua_pushcfunction(L, libraries_seed_random);
 	if (lua_pcall(L, 0, 0, 0) != LUA_OK) {
 		lua_close(L);
@@ -48,6 +49,7 @@ struct skynet_vm *skynet_vm_new(struct skynet_context *owner, const struct skyne
 	vm_init(vm, owner, chunk_count());
 	vm->L = snapshot != NULL ? copy_state(vm, (const void *)snapshot) : lua_newstate(vm_allocate, vm);
 	if (vm->L == NULL) {
+		small_heap_close(&vm->heap);
 		free(vm);
 		return NULL;
 	}
@@ -78,6 +80,7 @@ void skynet_vm_delete(struct skynet_vm *vm) {
 	ASSERT(!vm->closing);
 	vm->closing = true;
 	lua_close(vm->L);
+	small_heap_close(&vm->heap);
 	for (struct close_callback *callback = vm->close_callbacks, *next; callback != NULL; callback = next) {
 		next = callback->next;
 		callback->run(callback->argument);

@@ -4,6 +4,8 @@
 #ifndef VM_PATCH_POINTS_H
 #define VM_PATCH_POINTS_H
 
+#include "vm/state.h"
+
 #include <lobject.h>
 #include <stdbool.h>
 
@@ -85,6 +87,15 @@ bool guard_assign(lua_State *L, Table *table, const TValue *key, const TValue *v
 #define luai_beforewrite(L, table, key) (luai_isguarded(table) ? guard_before_write(L, table, key) : (void)0)
 #define luai_beforewritei(L, table, index) luai_beforewrite(L, table, (&(TValue){{.i = (index)}, LUA_VNUMINT}))
 
+// Borrowed hash parts
+
+enum { BORROWED_NODES = 1024 };
+extern Node borrowed_nodes[BORROWED_NODES];
+
+// The table does not own its hash part. Such a table is always guarded.
+#define luai_isborrowed(table)                                                                                         \
+	luai_unlikely((uintptr_t)(table)->node - (uintptr_t)borrowed_nodes < sizeof borrowed_nodes)
+
 // Speed
 
 unsigned tuning_hash_size(const Table *table, unsigned key_count);
@@ -92,6 +103,25 @@ int tuning_format_integer(char *buffer, lua_Integer value);
 
 #define luai_hashsize tuning_hash_size
 #define luai_formatinteger(buffer, size, value) tuning_format_integer(buffer, value)
+
+// Memory
+
+// Calls the state's allocator. A userdata must be aligned as by malloc.
+#define luai_reallocate(g, block, old_size, new_size)                                                                  \
+	(luai_likely((g)->frealloc == vm_allocate && ((block) != NULL || (old_size) != LUA_TUSERDATA))                     \
+	     ? vm_allocate_inline((g)->ud, block, old_size, new_size)                                                      \
+	     : (g)->frealloc((g)->ud, block, old_size, new_size))
+
+void pacing_after_sweep(lua_State *L);
+bool pacing_skips_minors(lua_State *L);
+bool pacing_still_skips_minors(lua_State *L);
+
+// A collection has freed all that was dead.
+#define luai_swept pacing_after_sweep
+// A major collection has freed much. Whether to go on with major ones, as Lua does after one that has freed little.
+#define luai_skipminors pacing_skips_minors
+// In such a series, whether to go on although Lua would now return to minor collections.
+#define luai_stillskipminors pacing_still_skips_minors
 
 // Errors
 

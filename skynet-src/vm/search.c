@@ -21,10 +21,10 @@
 // The upvalue of the closures here. It is where Lua's searchers expect it, so they can run in our frame.
 #define PACKAGE lua_upvalueindex(1)
 
-enum { LUA_SEARCHER = 2, C_SEARCHER, ALL_IN_ONE_SEARCHER };
+enum { PRELOAD_SEARCHER = 1, LUA_SEARCHER, C_SEARCHER, ALL_IN_ONE_SEARCHER };
 
 // Lua's own functions, the same in every state.
-static _Atomic lua_CFunction searchpath, builtin_searchers[ALL_IN_ONE_SEARCHER + 1];
+static _Atomic lua_CFunction searchpath, builtin_require, builtin_searchers[ALL_IN_ONE_SEARCHER + 1];
 
 // What a search for a Lua file has pushed.
 enum outcome {
@@ -138,6 +138,50 @@ static int lua_searcher(lua_State *L) {
 	return outcome == FOUND ? 2 : 1;
 }
 
+static bool has_searcher(lua_State *L, int searchers, int position, lua_CFunction searcher) {
+	lua_rawgeti(L, searchers, position);
+	bool has = lua_tocfunction(L, -1) == searcher;
+	lua_pop(L, 1);
+	return has;
+}
+
+// Whether `require` would load the module, and would have to take it from lua_searcher if that finds it.
+static bool goes_to_lua_searcher(lua_State *L, const char *name) {
+	return lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE) == LUA_TTABLE &&
+	       lua_getfield(L, -1, name) == LUA_TNIL &&
+	       lua_getfield(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE) == LUA_TTABLE &&
+	       lua_getfield(L, -1, name) == LUA_TNIL && lua_getfield(L, PACKAGE, "searchers") == LUA_TTABLE &&
+	       has_searcher(L, -1, PRELOAD_SEARCHER, builtin_searchers[PRELOAD_SEARCHER]) &&
+	       has_searcher(L, -1, LUA_SEARCHER, lua_searcher);
+}
+
+// Runs a cached module at once. Lua's own `require` would first write why each earlier searcher has failed, and that
+// garbage would lie between the module's objects for the life of the service.
+static int require(lua_State *L) {
+	enum { NAME = 1, LOADED, FILENAME };
+	const char *name = luaL_checkstring(L, NAME);
+	lua_settop(L, NAME);
+	struct cache_value value;
+	if (!goes_to_lua_searcher(L, name) || cache_mode(L) == CACHE_OFF ||
+	    !cache_get((struct cache_key){CACHED_MODULE, name, package_path(L, "path")}, &value) || value.chunk == NULL) {
+		return builtin_require(L);
+	}
+	lua_settop(L, LOADED);
+	chunk_push(L, value.chunk);
+	lua_pushstring(L, value.filename);
+	lua_insert(L, FILENAME);
+	lua_pushvalue(L, NAME);
+	lua_pushvalue(L, FILENAME);
+	lua_call(L, 2, 1);
+	if (lua_isnil(L, -1) && lua_getfield(L, LOADED, name) == LUA_TNIL) {
+		lua_pushboolean(L, true);
+	}
+	lua_setfield(L, LOADED, name);
+	lua_getfield(L, LOADED, name);
+	lua_pushvalue(L, FILENAME);
+	return 2;
+}
+
 // Caches the loader and the file's name that are on top of the stack.
 static void remember_loader(lua_State *L, struct cache_key key, bool all_in_one, uint64_t epoch) {
 	struct cache_value value = {
@@ -219,11 +263,18 @@ void search_install(lua_State *L) {
 	lua_getglobal(L, LUA_LOADLIBNAME);
 	int package = lua_gettop(L);
 	lua_getfield(L, package, "searchers");
+	lua_rawgeti(L, package + 1, PRELOAD_SEARCHER);
+	builtin_searchers[PRELOAD_SEARCHER] = lua_tocfunction(L, -1);
 	replace_searcher(L, package, LUA_SEARCHER, lua_searcher);
 	replace_searcher(L, package, C_SEARCHER, c_searcher);
 	replace_searcher(L, package, ALL_IN_ONE_SEARCHER, all_in_one_searcher);
 	lua_getfield(L, package, "searchpath");
 	searchpath = lua_tocfunction(L, -1);
+	lua_getglobal(L, "require");
+	builtin_require = lua_tocfunction(L, -1);
 	lua_settop(L, package);
+	lua_pushvalue(L, package);
+	lua_pushcclosure(L, require, 1);
+	lua_setglobal(L, "require");
 	lua_pushcclosure(L, search, 1);
 }

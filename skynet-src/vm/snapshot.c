@@ -2,10 +2,11 @@
 //
 // A state that is not running consists only of the blocks from its allocator. A snapshot stores the bytes of those
 // blocks, and a relocation for each pointer from one block into another. A copy allocates new blocks, copies the bytes
-// and applies the relocations. Invariant: every other pointer refers to a C function or to a shared string, and so is
-// valid in every copy.
+// and applies the relocations. Invariant: every other pointer refers to a C function, a shared string or a borrowed
+// hash part, and so is valid in every copy.
 #include "vm/snapshot.h"
 
+#include "vm/borrowed.h"
 #include "vm/immortal.h"
 #include "vm/intern.h"
 
@@ -117,6 +118,7 @@ const struct snapshot *snapshot_take(lua_CFunction set_up) {
 		lua_pushcfunction(L, set_up);
 		if (lua_pcall(L, 0, 0, 0) == LUA_OK) {
 			lua_gc(L, LUA_GCGEN, 0, 0); // which collects
+			borrowed_lend_all(L);
 			snapshot = save_state(arena, L);
 		}
 		lua_close(L);

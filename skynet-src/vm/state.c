@@ -1,57 +1,96 @@
 // The allocator of a service's Lua state. It counts the state's memory, enforces its limit and logs warnings.
 #include "vm/state.h"
 
+#include "base/memory.h"
 #include "skynet.h"
 #include "skynet_malloc.h"
 
+#include <pthread.h>
+#include <string.h>
+
 enum { MEGABYTE = 1024 * 1024, FIRST_WARNING = 32 * MEGABYTE };
+
+size_t vm_small_sizes; // written once, before the first state is made
 
 static void set_watermark(struct skynet_vm *vm) {
 	vm->watermark = vm->limit < vm->warning ? vm->limit : vm->warning;
 }
 
-__attribute__((noinline)) static void *allocate_past_watermark(struct skynet_vm *vm, void *block, size_t old_size,
-                                                               size_t new_size, size_t used) {
-	if (new_size > old_size && used > vm->limit) {
+static void warn(struct skynet_vm *vm, size_t used) {
+	while (used > vm->warning) {
+		vm->warning *= 2;
+	}
+	set_watermark(vm);
+	skynet_error(vm->owner, "Memory warning %.2f M", (double)used / MEGABYTE);
+}
+
+static void *new_block(struct skynet_vm *vm, size_t size, bool is_aligned) {
+	if (!vm_is_small(size)) {
+		return skynet_lalloc(NULL, 0, size);
+	}
+	return is_aligned ? small_allocate_aligned(&vm->heap, size) : small_allocate(&vm->heap, size);
+}
+
+// A block's size tells where it came from.
+static void *resize_block(struct skynet_vm *vm, void *block, size_t old_size, size_t new_size, bool is_aligned) {
+	if (!vm_is_small(old_size) && !vm_is_small(new_size)) {
+		return skynet_lalloc(block, old_size, new_size);
+	}
+	void *moved = NULL;
+	if (new_size > 0 && (moved = new_block(vm, new_size, is_aligned)) == NULL) {
 		return NULL;
 	}
-	block = skynet_lalloc(block, old_size, new_size);
+	if (block == NULL) {
+		return moved;
+	}
+	if (moved != NULL) {
+		memcpy(moved, block, old_size < new_size ? old_size : new_size);
+	}
+	if (vm_is_small(old_size)) {
+		small_free(&vm->heap, block, old_size);
+	} else {
+		skynet_lalloc(block, old_size, 0);
+	}
+	return moved;
+}
+
+static void *allocate(struct skynet_vm *vm, void *block, size_t old_size, size_t new_size, bool is_aligned) {
+	if (block == NULL) {
+		old_size = 0; // for a new object, Lua passes its type here
+	}
+	size_t used = skynet_vm_used(vm) - old_size + new_size;
+	if (new_size > old_size && used > vm->watermark && used > vm->limit) {
+		return NULL;
+	}
+	block = resize_block(vm, block, old_size, new_size, is_aligned);
 	if (block == NULL && new_size != 0) {
 		return NULL;
 	}
 	atomic_store_explicit(&vm->used, used, memory_order_relaxed);
-	if (used > vm->warning) {
-		while (used > vm->warning) {
-			vm->warning *= 2;
-		}
-		set_watermark(vm);
-		skynet_error(vm->owner, "Memory warning %.2f M", (double)used / MEGABYTE);
+	if (used > vm->watermark && used > vm->warning) {
+		warn(vm, used);
 	}
 	return block;
 }
 
 void *vm_allocate(void *self, void *block, size_t old_size, size_t new_size) {
-	struct skynet_vm *vm = self;
-	if (block == NULL) {
-		if (new_size == 0) {
-			return NULL;
-		}
-		old_size = 0; // for a new object, Lua passes its type here
-	}
-	size_t used = skynet_vm_used(vm) - old_size + new_size;
-	if (used > vm->watermark) {
-		return allocate_past_watermark(vm, block, old_size, new_size, used);
-	}
-	block = skynet_lalloc(block, old_size, new_size);
-	if (block != NULL || new_size == 0) {
-		atomic_store_explicit(&vm->used, used, memory_order_relaxed);
-	}
-	return block;
+	return allocate(self, block, old_size, new_size, true);
+}
+
+void *vm_allocate_packed(void *self, void *block, size_t old_size, size_t new_size) {
+	return allocate(self, block, old_size, new_size, false);
+}
+
+static void choose_small_sizes(void) {
+	vm_small_sizes = memory_wants_small_heaps() ? LARGEST_BLOCK - SMALLEST_BLOCK + 1 : 0;
 }
 
 void vm_init(struct skynet_vm *vm, struct skynet_context *owner, uint64_t chunks_at_creation) {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, choose_small_sizes);
 	*vm = (struct skynet_vm){
 		.limit = SIZE_MAX, .warning = FIRST_WARNING, .owner = owner, .chunks_at_creation = chunks_at_creation};
+	small_heap_init(&vm->heap);
 	set_watermark(vm);
 }
 

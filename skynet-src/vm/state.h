@@ -2,6 +2,7 @@
 #ifndef VM_STATE_H
 #define VM_STATE_H
 
+#include "base/memory_heap.h"
 #include "skynet_vm.h"
 
 #include <stdatomic.h>
@@ -12,11 +13,13 @@
 struct skynet_vm {
 	atomic_size_t used;
 	size_t watermark; // the lower of `limit` and `warning`: allocations below it take the fast path
+	struct small_heap heap;
 	size_t limit, warning;
 	lua_State *L;
 	struct skynet_context *owner;
 	uint64_t chunks_at_creation;            // chunk_count() from before the state existed
 	struct close_callback *close_callbacks; // to be run after lua_close
+	unsigned collections, majors_left;      // see pacing.c
 	bool closing;
 	bool added_to_cache; // it was the first to load some file
 };
@@ -26,6 +29,38 @@ void vm_init(struct skynet_vm *vm, struct skynet_context *owner, uint64_t chunks
 
 // A lua_Alloc. `self` is the struct skynet_vm.
 void *vm_allocate(void *self, void *block, size_t old_size, size_t new_size);
+
+// How many sizes, from SMALLEST_BLOCK up, come from a state's own heap. 0 if all blocks come from skynet_lalloc.
+extern size_t vm_small_sizes;
+
+static inline bool vm_is_small(size_t size) {
+	return size - SMALLEST_BLOCK < vm_small_sizes;
+}
+
+// As vm_allocate, but small blocks are aligned only to 8 bytes, which is enough for Lua's own objects.
+void *vm_allocate_packed(void *self, void *block, size_t old_size, size_t new_size);
+
+// The same, with the usual cases inline.
+__attribute__((always_inline)) static inline void *vm_allocate_inline(struct skynet_vm *vm, void *block,
+                                                                      size_t old_size, size_t new_size) {
+	size_t used = atomic_load_explicit(&vm->used, memory_order_relaxed);
+	if (new_size == 0 && block == NULL) {
+		return NULL;
+	}
+	if (new_size == 0 && vm_is_small(old_size)) {
+		atomic_store_explicit(&vm->used, used - old_size, memory_order_relaxed);
+		small_free(&vm->heap, block, old_size);
+		return NULL;
+	}
+	if (block == NULL && vm_is_small(new_size) && used + new_size <= vm->watermark) {
+		block = small_allocate(&vm->heap, new_size);
+		if (block != NULL) {
+			atomic_store_explicit(&vm->used, used + new_size, memory_order_relaxed);
+		}
+		return block;
+	}
+	return vm_allocate_packed(vm, block, old_size, new_size);
+}
 
 // NULL for a state that skynet_vm_new did not make, or whose allocator has been replaced.
 struct skynet_vm *vm_of(lua_State *L);

@@ -153,3 +153,41 @@ class MemoryTest(TestCase):
         self.assertGreater(growth, 100 * MEGABYTE)
         node.write("shrink", "")
         wait_for(lambda: resident(node) - empty < growth / 8, "the memory to return")
+
+    def test_memory_returns_to_the_system_while_the_services_live_and_work(self):
+        body = """
+        local function await(name, agents)
+            while not io.open(name) do
+                for _, agent in ipairs(agents) do skynet.send(agent, "lua") end
+                skynet.sleep(1)
+            end
+        end
+        local agents = {}
+        for i = 1, 10 do agents[i] = skynet.newservice "agent" end
+        skynet.error "empty"
+        await("grow", agents)
+        local before = require("skynet.memory").mallctl "stats.allocated"
+        for _, agent in ipairs(agents) do skynet.call(agent, "lua", 100000) end
+        assert(require("skynet.memory").mallctl "stats.allocated" > before + 100e6)
+        skynet.error "full"
+        await("shrink", agents)
+        for _, agent in ipairs(agents) do skynet.call(agent, "lua", 0) end
+        await("never", agents)
+        """
+        agent = """skynet.dispatch("lua", function(_, _, count)
+            if count then
+                DATA = nil
+                for i = 1, count do DATA = { id = i, rest = DATA } end
+                collectgarbage()
+                skynet.retpack()
+            end
+        end)"""
+        node = self.start_node({}, main(body) | {"agent.lua": service(agent)})
+        node.wait_for_log("empty$")
+        empty = resident(node)
+        node.write("grow", "")
+        node.wait_for_log("full$")
+        growth = resident(node) - empty
+        self.assertGreater(growth, 90 * MEGABYTE)
+        node.write("shrink", "")
+        wait_for(lambda: resident(node) - empty < growth / 8, "the memory to return")

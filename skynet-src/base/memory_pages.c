@@ -1,0 +1,320 @@
+// The pool of pages.
+//
+// Memory comes from the system in regions of 2 MB. A region's first page says which of the others are free, and in
+// which stock each of those is. Each thread also caches a few free pages, so most pages change hands without the lock.
+//
+// A background thread, the keeper, does what is slow. It releases the pages that nobody has needed for a second. While
+// a large pool grows, it also fills the next region ahead of time. So that region can be one huge page, and no worker
+// waits for the kernel to find and clear it. A small pool has no keeper and no huge pages.
+#include "base/memory_pages.h"
+
+#include "base/assert.h"
+#include "base/list.h"
+#include "base/running.h"
+#include "os/clock.h"
+#include "os/mapping.h"
+#include "os/parker.h"
+#include "os/thread.h"
+#include "spinlock.h"
+
+#include <string.h>
+
+enum {
+	REGION_BYTES = 2 * 1024 * 1024,
+	REGION_PAGES = REGION_BYTES / PAGE_BYTES,
+	USABLE_PAGES = REGION_PAGES - 1,
+	LARGE_POOL_PAGES = 16 * REGION_PAGES,
+	LEAST_RESERVE_PAGES = 256,
+	CACHED_PAGES = 64,
+};
+
+// The kinds of free pages.
+enum stock {
+	USED,   // resident, because a heap has used it
+	FILLED, // resident, because the keeper has filled its region
+	ABSENT, // not resident
+	STOCK_COUNT
+};
+
+struct page_set {
+	uint64_t bits[REGION_PAGES / 64];
+	size_t count;
+};
+
+struct region {
+	struct share {
+		struct list_node node; // in the stock's list, unless `pages` is empty
+		struct page_set pages;
+	} shares[STOCK_COUNT];
+};
+
+static struct {
+	struct spinlock lock; // guards the rest, and every struct region
+	struct list_node shares[STOCK_COUNT];
+	size_t counts[STOCK_COUNT];
+	size_t taken;
+	size_t unneeded; // the lowest that counts[USED] has been since the keeper last released pages
+	bool has_keeper, keeper_knows;
+	struct parker keeper;
+} pool = {.shares = {{&pool.shares[USED], &pool.shares[USED]},
+                     {&pool.shares[FILLED], &pool.shares[FILLED]},
+                     {&pool.shares[ABSENT], &pool.shares[ABSENT]}}};
+
+// Stocks
+
+static struct region *region_of(const void *address) {
+	return (struct region *)((const char *)address - (uintptr_t)address % REGION_BYTES);
+}
+
+static char *page_at(struct region *region, size_t index) {
+	return (char *)region + index * PAGE_BYTES;
+}
+
+static bool has_page(const struct page_set *set, size_t index) {
+	return index < REGION_PAGES && (set->bits[index / 64] >> index % 64 & 1) != 0;
+}
+
+static void put(enum stock stock, char *page) {
+	struct region *region = region_of(page);
+	struct share *share = &region->shares[stock];
+	size_t index = (size_t)(page - (char *)region) / PAGE_BYTES;
+	ASSERT(index > 0 && !has_page(&share->pages, index));
+	share->pages.bits[index / 64] |= (uint64_t)1 << index % 64;
+	if (share->pages.count++ == 0) {
+		list_append(&pool.shares[stock], &share->node);
+	}
+	pool.counts[stock]++;
+}
+
+// Takes from the region that joined the stock last. So the others gather free pages, and may become wholly free.
+static char *take(enum stock stock) {
+	if (pool.counts[stock] == 0) {
+		return NULL;
+	}
+	struct share *share = CONTAINER_OF(pool.shares[stock].previous, struct share, node);
+	size_t word = 0;
+	while (share->pages.bits[word] == 0) {
+		word++;
+	}
+	size_t index = word * 64 + (size_t)__builtin_ctzll(share->pages.bits[word]);
+	share->pages.bits[word] &= share->pages.bits[word] - 1;
+	if (--share->pages.count == 0) {
+		list_remove(&share->node);
+	}
+	pool.counts[stock]--;
+	pool.taken++;
+	return page_at(region_of(share), index);
+}
+
+static struct page_set take_share(struct region *region, enum stock stock) {
+	struct share *share = &region->shares[stock];
+	struct page_set pages = share->pages;
+	if (pages.count > 0) {
+		list_remove(&share->node);
+		share->pages = (struct page_set){0};
+		pool.counts[stock] -= pages.count;
+	}
+	return pages;
+}
+
+// Called without the lock.
+static bool add_region(enum stock stock) {
+	struct region *region = mapping_new(REGION_BYTES);
+	if (region == NULL) {
+		return false;
+	}
+	if (stock == FILLED) {
+		mapping_fill(region, REGION_BYTES);
+	}
+	*region = (struct region){0}; // takes the page fault outside the lock
+	spinlock_lock(&pool.lock);
+	for (size_t index = 1; index < REGION_PAGES; index++) {
+		put(stock, page_at(region, index));
+	}
+	spinlock_unlock(&pool.lock);
+	return true;
+}
+
+// The keeper
+
+// Used pages up to this number stay resident. Releasing a page splits its huge page, so small changes should not.
+static size_t reserve(void) {
+	return LEAST_RESERVE_PAGES + pool.taken / 32;
+}
+
+static bool needs_filled_region(void) {
+	return pool.taken >= LARGE_POOL_PAGES && pool.counts[FILLED] + pool.counts[ABSENT] < REGION_PAGES / 2;
+}
+
+static void release_runs(struct region *region, const struct page_set *pages) {
+	for (size_t start = 0, end = 0; start < REGION_PAGES; start = ++end) {
+		while (has_page(pages, end)) {
+			end++;
+		}
+		if (end > start) {
+			mapping_release(page_at(region, start), (end - start) * PAGE_BYTES);
+		}
+	}
+}
+
+// Releases the pages that one region has in the stock, and returns their number. Unlocks meanwhile.
+static size_t release_share(enum stock stock) {
+	struct region *region = region_of(pool.shares[stock].next);
+	const struct page_set pages = take_share(region, stock);
+	bool is_empty = pages.count + region->shares[ABSENT].pages.count == USABLE_PAGES;
+	if (is_empty) {
+		take_share(region, ABSENT);
+	}
+	spinlock_unlock(&pool.lock);
+	if (is_empty) {
+		mapping_delete(region, REGION_BYTES);
+	} else {
+		release_runs(region, &pages);
+	}
+	spinlock_lock(&pool.lock);
+	for (size_t index = 0; !is_empty && index < REGION_PAGES; index++) {
+		if (has_page(&pages, index)) {
+			put(ABSENT, page_at(region, index));
+		}
+	}
+	return pages.count;
+}
+
+static void release_unneeded(void) {
+	for (size_t released = 0; pool.unneeded > reserve() + released && pool.counts[USED] > 0;) {
+		released += release_share(USED);
+	}
+	while (pool.taken < LARGE_POOL_PAGES / 2 && pool.counts[FILLED] > 0) {
+		release_share(FILLED);
+	}
+	pool.unneeded = pool.counts[USED];
+}
+
+static void *keep(void *unused) {
+	thread_set_name("skynet-pages");
+	for (uint64_t release_at = PARK_FOREVER;;) {
+		uint64_t now = clock_ns();
+		spinlock_lock(&pool.lock);
+		if (now >= release_at) {
+			release_unneeded();
+			release_at = PARK_FOREVER;
+		}
+		pool.keeper_knows = pool.counts[USED] > reserve() || release_at != PARK_FOREVER;
+		if (pool.keeper_knows && release_at == PARK_FOREVER) {
+			pool.unneeded = pool.counts[USED];
+			release_at = now + NS_PER_SECOND;
+		}
+		bool fills = needs_filled_region();
+		spinlock_unlock(&pool.lock);
+		if (!fills || !add_region(FILLED)) {
+			park(&pool.keeper, release_at);
+		}
+	}
+	return unused;
+}
+
+static void unlock_and_call_keeper(bool has_work) {
+	bool starts = has_work && !pool.has_keeper;
+	pool.has_keeper |= starts;
+	spinlock_unlock(&pool.lock);
+	if (starts) {
+		uint32_t service = running_handle;
+		running_handle = 0; // the thread's memory is no service's leak
+		pthread_t thread;
+		bool started = thread_start(&thread, keep, NULL) == 0 && pthread_detach(thread) == 0;
+		running_handle = service;
+		spinlock_lock(&pool.lock);
+		pool.has_keeper = started;
+		spinlock_unlock(&pool.lock);
+	} else if (has_work) {
+		unpark(&pool.keeper);
+	}
+}
+
+// Each thread's cache
+
+static _Thread_local struct {
+	size_t count;
+	bool flushes_at_exit;
+	char *pages[CACHED_PAGES]; // the last is the most recently used
+} cache;
+
+static void flush_oldest(size_t count) {
+	spinlock_lock(&pool.lock);
+	for (size_t i = 0; i < count; i++) {
+		put(USED, cache.pages[i]);
+	}
+	pool.taken -= count;
+	unlock_and_call_keeper(!pool.keeper_knows && pool.counts[USED] > reserve());
+	cache.count -= count;
+	memmove((void *)cache.pages, (void *)&cache.pages[count], cache.count * sizeof *cache.pages);
+}
+
+void pages_flush_cache(void) {
+	flush_oldest(cache.count);
+}
+
+static pthread_key_t exit_key;
+
+static void flush_at_exit(void *unused) {
+	(void)unused;
+	cache.flushes_at_exit = false;
+	pages_flush_cache();
+}
+
+static void create_exit_key(void) {
+	(void)pthread_key_create(&exit_key, flush_at_exit);
+}
+
+static void open_cache(void) {
+	if (!cache.flushes_at_exit) {
+		static pthread_once_t once = PTHREAD_ONCE_INIT;
+		pthread_once(&once, create_exit_key);
+		cache.flushes_at_exit = pthread_setspecific(exit_key, &cache) == 0;
+	}
+}
+
+static void refill_cache(void) {
+	open_cache();
+	spinlock_lock(&pool.lock);
+	cache.count = pool.counts[USED] < CACHED_PAGES / 2 ? pool.counts[USED] : CACHED_PAGES / 2;
+	for (size_t i = cache.count; i-- > 0;) {
+		cache.pages[i] = take(USED); // to be used by rising address
+	}
+	if (pool.unneeded > pool.counts[USED]) {
+		pool.unneeded = pool.counts[USED];
+	}
+	spinlock_unlock(&pool.lock);
+}
+
+void *pages_take_used(void) {
+	if (cache.count == 0) {
+		refill_cache();
+	}
+	return cache.count > 0 ? cache.pages[--cache.count] : NULL;
+}
+
+void *pages_take_new(void) {
+	char *page;
+	do {
+		spinlock_lock(&pool.lock);
+		page = take(pool.counts[FILLED] > 0 ? FILLED : ABSENT);
+		unlock_and_call_keeper(needs_filled_region());
+	} while (page == NULL && add_region(ABSENT));
+	return page;
+}
+
+void pages_give_back(void *page) {
+	open_cache();
+	if (cache.count == CACHED_PAGES) {
+		flush_oldest(CACHED_PAGES / 2);
+	}
+	cache.pages[cache.count++] = page;
+}
+
+struct page_totals pages_totals(void) {
+	spinlock_lock(&pool.lock);
+	size_t taken = pool.taken, resident = taken + pool.counts[USED] + pool.counts[FILLED];
+	spinlock_unlock(&pool.lock);
+	return (struct page_totals){taken * PAGE_BYTES, resident * PAGE_BYTES};
+}

@@ -1,0 +1,27 @@
+// The process's pool of pages, from which the heaps of memory_heap.h take their memory. Any thread.
+#ifndef BASE_MEMORY_PAGES_H
+#define BASE_MEMORY_PAGES_H
+
+#include <stddef.h>
+
+// A page's size and its alignment. The pool works only on a system whose own pages have this size.
+enum { PAGE_BYTES = 4096 };
+
+// A page that has been used before and is still resident, or NULL.
+void *pages_take_used(void);
+
+// A page that makes the process larger. NULL when out of memory.
+void *pages_take_new(void);
+
+void pages_give_back(void *page);
+
+// Empties the calling thread's cache, so that its pages can return to the system.
+void pages_flush_cache(void);
+
+struct page_totals {
+	size_t taken, resident; // bytes; pages in the caches of threads count as taken
+};
+
+struct page_totals pages_totals(void);
+
+#endif
