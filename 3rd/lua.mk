@@ -41,6 +41,9 @@ $(LUA_PARTS:%=3rd/lua/%.c) 3rd/lua/lua.c 3rd/lua/luac.c $(LUA_HEADERS): $(LUA_SO
 $(LUA_LIBRARY): $(LUA_OBJECTS)
 	$(archive)
 
+# GCC would merge the equal ends of the interpreter's instructions, which costs each of them two more jumps.
+$(BUILD)/lua/lvm.o: private LUA_COMPILE += $(if $(IS_CLANG),,-fno-crossjumping)
+
 $(LUA_OBJECTS): $(BUILD)/lua/%.o: 3rd/lua/%.c $(LUA_SOURCE) $(BUILD)/lua/compile-inputs
 	$(call step,CC,$<) $(LUA_COMPILE) -MMD -MP -c -o $@ $<
 

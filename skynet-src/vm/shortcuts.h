@@ -41,6 +41,21 @@ static inline const TValue *luai_get(Table *table, const TValue *key) {
 	return ttisshrstring(key) ? luaH_getshortstr(table, tsvalue(key)) : luaH_get(table, key);
 }
 
+// Finds a method in an object, or in the first classes of its chain of `__index` tables. Else gives NULL.
+static inline const TValue *luai_quickmethod(lua_State *L, const TValue *object, TString *name) {
+	for (int depth = 0; depth < 8 && ttistable(object) && name->tt == LUA_VSHRSTR; depth++) {
+		const TValue *method = luaH_getshortstr(hvalue(object), name);
+		if (!isempty(method)) {
+			return method;
+		}
+		if (hvalue(object)->metatable == NULL) {
+			break;
+		}
+		object = luaH_getshortstr(hvalue(object)->metatable, G(L)->tmname[TM_INDEX]);
+	}
+	return NULL;
+}
+
 // Makes the frame for a call of a Lua function, if nothing has to grow for it. Else gives NULL.
 static inline CallInfo *luai_quickcall(lua_State *L, const CallInfo *caller, StkId function, int results) {
 	CallInfo *frame = caller->next;

@@ -97,6 +97,28 @@ testing.case("a hook sees each call of an iterator", function()
 	testing.equal(calls, 4)
 end)
 
+testing.case("a method comes from the nearest class, however far that is", function()
+	local class = { name = type }
+	local root = class
+	for _ = 1, 12 do
+		class = setmetatable({}, { __index = class })
+		testing.equal(class:name(), "table")
+	end
+	local made = setmetatable({}, {
+		__index = function(_, key)
+			return class[key]
+		end,
+	})
+	root.name = rawlen
+	testing.equal(made:name(), 0)
+	class.name = next
+	testing.equal(made:name(), nil)
+	made.name = false
+	assert(not pcall(function()
+		return made:name()
+	end))
+end)
+
 testing.case("integer division rounds down, and names the line of a zero divisor", function()
 	for dividend = -7, 7 do
 		for _, divisor in ipairs { -3, -1, 1, 3 } do
