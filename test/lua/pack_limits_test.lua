@@ -110,4 +110,33 @@ case("running out of Lua memory is an ordinary error", function()
 	equal(failures, { "not enough memory", "not enough memory" })
 end)
 
+case("emergency collections in the middle of a message lose nothing", function()
+	local service = puppet.new(function()
+		skynet.memlimit(1 << 20)
+		skynet.start(puppet.obey)
+	end)
+	local wrong = puppet.eval(service, function()
+		local rows, mistakes = {}, 0
+		for i = 1, 100 do
+			rows[i] = { ["key" .. i % 3] = "text" .. i, child = { [i + 0.5] = { i } } }
+		end
+		local packed = skynet.packstring(rows)
+		collectgarbage "stop" -- so that each collection is an emergency
+		for round = 1, 80 do
+			local got = skynet.unpack(packed)
+			for i, row in ipairs(got) do
+				local right = row["key" .. i % 3] == "text" .. i and row.child[i + 0.5][1] == i
+				mistakes = mistakes + (right and 0 or 1)
+			end
+			-- Garbage up to near the limit, by a distance that varies.
+			while collectgarbage "count" < 1015 - round % 40 do
+				local _ = { ("y"):rep(900) }
+			end
+		end
+		collectgarbage "restart"
+		return mistakes
+	end)
+	equal(wrong, 0)
+end)
+
 testing.run()
