@@ -33,7 +33,7 @@
 ---@field awaited integer requests whose sender waits for the answer
 ---@field logins integer
 ---@field in_circle integer
----@field private tail agent_manager.Request
+---@field private tail? agent_manager.Request
 ---@field private with_waiter? agent_manager.Request the last that has one
 ---@field private with_lender? agent_manager.Request the last that has one
 local RequestQueue = {}
@@ -156,7 +156,7 @@ function RequestQueue:remove(request)
 	if earlier then
 		earlier.later, request.earlier = later, nil
 	else
-		self.head = later
+		self.head = later --[[@as agent_manager.Request]]
 	end
 	if later then
 		later.earlier, request.later = earlier, nil
