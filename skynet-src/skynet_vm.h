@@ -44,6 +44,9 @@ void skynet_vm_finish_startup(lua_State *L);
 // Gives a coroutine that runs nothing, and has an empty stack, the size of a new one. Never raises.
 void skynet_vm_shrink_stack(lua_State *L);
 
+// Lets other states use the free space in this one's heap. For a state that may now be idle for long. Never raises.
+void skynet_vm_shrink_heap(struct skynet_vm *vm);
+
 // Like lua_pushstring, for a text that many states keep permanently. They share one copy, which is never freed.
 void skynet_vm_push_constant(lua_State *L, const char *text);
 

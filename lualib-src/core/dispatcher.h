@@ -114,6 +114,7 @@ struct dispatcher {
 	bool is_exiting;                // the service has ended; no task is resumed any more
 	bool is_closing;                // the Lua state is being closed
 	bool is_trimming;               // the next garbage collection frees unused spare tasks
+	uint8_t tasks_ended; // counts only the first few
 
 	struct interrupt interrupt;
 };

@@ -61,6 +61,9 @@ static int schedule_trim(lua_State *L) {
 	return 0;
 }
 
+// A service's first tasks usually set it up: the start function, and then a request such as an agent's load.
+enum { SETUP_TASKS = 3 };
+
 // An idle service would keep a deep stack and its garbage for ever.
 static void tidy(lua_State *L, struct task *task) {
 	task->tidies = false;
@@ -68,6 +71,7 @@ static void tidy(lua_State *L, struct task *task) {
 	if (lua_gc(L, LUA_GCISRUNNING) > 0) {
 		lua_gc(L, LUA_GCSTEP, 0);
 	}
+	skynet_vm_shrink_heap(task->dispatcher->vm);
 }
 
 static void recycle(lua_State *L, struct task *task) {
@@ -76,6 +80,9 @@ static void recycle(lua_State *L, struct task *task) {
 	lua_settop(task->thread, 0);
 	if (task->tidies) {
 		tidy(L, task);
+	} else if (dispatcher->tasks_ended < SETUP_TASKS) {
+		dispatcher->tasks_ended++;
+		skynet_vm_shrink_heap(dispatcher->vm);
 	}
 	if (dispatcher->spare_count == SPARE_MAX) {
 		discard(L, task);

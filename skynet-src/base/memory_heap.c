@@ -21,7 +21,8 @@
 enum {
 	CAPACITY = PAGE_BYTES - sizeof(struct page),
 	OPENING_BYTES = 256,         // a closed page opens when it has gained this many free bytes
-	SPARSE_BYTES = CAPACITY / 4, // a page with this many free bytes is worth giving to another heap
+	SHARABLE_BYTES = 400, // the free bytes that make a page useful to another heap
+	SPARSE_BYTES = CAPACITY / 4, // the free bytes for which a busy heap gives a page away
 	MOST_HARVESTS = 8,           // for one request, which may be too large for every hole
 	FEW_PAGES = 8,
 	OUTBOX_CAPACITY = 64,
@@ -52,7 +53,7 @@ static struct page *first_page(const struct list_node *list) {
 
 static void list_page(struct small_heap *heap, struct page *page, bool is_open) {
 	list_append(is_open ? &heap->open_pages : &heap->closed_pages, &page->node);
-	size_t opens_at = heap == &common ? SPARSE_BYTES : page->free_bytes + (size_t)OPENING_BYTES;
+	size_t opens_at = heap == &common ? SHARABLE_BYTES : page->free_bytes + (size_t)OPENING_BYTES;
 	page->review_at = (uint32_t)(is_open || opens_at > CAPACITY ? CAPACITY : opens_at);
 }
 
@@ -280,7 +281,7 @@ void *small_allocate_aligned(struct small_heap *heap, size_t size) {
 static void give_away(struct small_heap *heap, struct page *page) {
 	remove_page(heap, page);
 	spinlock_lock(&common_lock);
-	add_page(&common, page, page->free_bytes >= SPARSE_BYTES);
+	add_page(&common, page, page->free_bytes >= SHARABLE_BYTES);
 	spinlock_unlock(&common_lock);
 }
 
@@ -288,23 +289,37 @@ static bool has_free_share(const struct small_heap *heap, size_t sixteenths) {
 	return heap->free_bytes > (size_t)heap->page_count * CAPACITY / 16 * sixteenths;
 }
 
-void small_heap_trim(struct small_heap *heap) {
+// Gives away pages with `least_free` bytes free, as long as more than `sixteenths` of the heap is free.
+static void give_away_until(struct small_heap *heap, size_t least_free, size_t sixteenths) {
+	for (struct list_node *node = heap->open_pages.next; node != &heap->open_pages && has_free_share(heap, sixteenths);) {
+		struct page *page = CONTAINER_OF(node, struct page, node);
+		node = node->next;
+		if (page->free_bytes >= least_free) {
+			give_away(heap, page);
+		}
+	}
+}
+
+// Makes all free space of the heap's pages into holes.
+static void gather(struct small_heap *heap) {
 	drop_spans(heap);
 	if (heap->outbox != NULL) {
 		send_outbox(heap);
 	}
 	receive_inbox(heap);
-	// Without its sparse pages, a heap is at most a quarter free. So many frees must come before the next search.
-	if (!has_free_share(heap, 5)) {
-		return;
+}
+
+// Without its sparse pages, a heap is at most a quarter free. So many frees come between two searches for them.
+void small_heap_trim(struct small_heap *heap) {
+	gather(heap);
+	if (has_free_share(heap, 5)) {
+		give_away_until(heap, SPARSE_BYTES, 3);
 	}
-	for (struct list_node *node = heap->open_pages.next; node != &heap->open_pages && has_free_share(heap, 3);) {
-		struct page *page = CONTAINER_OF(node, struct page, node);
-		node = node->next;
-		if (page->free_bytes >= SPARSE_BYTES) {
-			give_away(heap, page);
-		}
-	}
+}
+
+void small_heap_shrink(struct small_heap *heap) {
+	gather(heap);
+	give_away_until(heap, SHARABLE_BYTES, 0);
 }
 
 // The pages that remain hold the strays of other heaps.

@@ -52,6 +52,9 @@ void small_heap_close(struct small_heap *heap);
 // Call it after many blocks have been freed. If much of the heap is free now, this lets other heaps use that space.
 void small_heap_trim(struct small_heap *heap);
 
+// Lets other heaps use nearly all of its free space. For a heap that may now be idle for long.
+void small_heap_shrink(struct small_heap *heap);
+
 // Like small_allocate, but aligned to 16 bytes.
 void *small_allocate_aligned(struct small_heap *heap, size_t size);
 

@@ -105,6 +105,10 @@ void skynet_vm_shrink_stack(lua_State *L) {
 	}
 }
 
+void skynet_vm_shrink_heap(struct skynet_vm *vm) {
+	small_heap_shrink(&vm->heap);
+}
+
 void skynet_vm_finish_startup(lua_State *L) {
 	skynet_vm_shrink_stack(L);
 	lua_gc(L, LUA_GCRESTART);
