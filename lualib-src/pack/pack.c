@@ -181,7 +181,8 @@ HOT void check_depth(struct packer *packer, int depth) {
 	}
 }
 
-static char *put_table(struct packer *packer, char *out, void *table, int depth) {
+// Inlining the walk, where the linker can, keeps its state in registers.
+static __attribute__((flatten)) char *put_table(struct packer *packer, char *out, void *table, int depth) {
 	struct skynet_walk walk;
 	struct skynet_value members[SKYNET_WALK_BATCH];
 	if (!skynet_walk_begin(packer->L, &walk, table)) {

@@ -203,7 +203,7 @@ HOT void build_array(struct unpacker *unpacker, struct reader *in, unsigned deta
 	lua_createtable(unpacker->L, length, 0);
 	for (lua_Integer i = 1; i <= length; i++) {
 		build_value(unpacker, in, read_tag(unpacker, in), depth, index + 1);
-		lua_rawseti(unpacker->L, index, i);
+		skynet_fill_item(unpacker->L, index, i);
 	}
 	unpacker->trust = trust;
 }

@@ -64,11 +64,19 @@ static void learn_shape(lua_State *L, struct skynet_shapes *shapes, Table *table
 	sethvalue(L, value_at(L, shapes->first_slot + (int)place), table);
 }
 
-// The collector may have been over the table while it was empty.
+// The collector may have been over the table already.
 static inline void note_writes(lua_State *L, Table *table) {
 	if (isblack(table)) {
 		luaC_barrierback_(L, obj2gco(table));
 	}
+}
+
+void skynet_fill_item(lua_State *L, int index, lua_Integer position) {
+	Table *table = hvalue(s2v(L->ci->func.p + index));
+	ASSERT(position >= 1 && position <= table->alimit && !luai_isguarded(table));
+	L->top.p--;
+	setobj2t(L, &table->array[position - 1], s2v(L->top.p));
+	note_writes(L, table);
 }
 
 static inline void fill_as_model(lua_State *L, Table *table, const struct skynet_shape *shape, StkId values) {

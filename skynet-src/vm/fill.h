@@ -28,6 +28,9 @@ struct skynet_shapes {
 // Pushes SKYNET_SHAPE_COUNT values. While `shapes` is in use, those must stay, and no filled table may change.
 void skynet_shapes_open(lua_State *L, struct skynet_shapes *shapes);
 
+// As lua_rawseti, for a new table at the absolute `index` whose array was made with room for `position`.
+void skynet_fill_item(lua_State *L, int index, lua_Integer position);
+
 // Pops the values of `count` keys, 1 to SKYNET_FILL_KEYS, into the table at the absolute `index`, which is just below
 // them. That table must be new, and may have only array items so far. It gets room for `more` further keys. `shapes`
 // must be NULL if there are any, and may always be. Needs one free stack slot. Raises as lua_rawset does.
