@@ -10,10 +10,10 @@
 
 #include "base/alloc.h"
 #include "base/list.h"
-#include "base/node_clock.h"
 #include "core/dispatcher.h"
 #include "core/shard.h"
 #include "core/wait.h"
+#include "os/clock.h"
 #include "pack/pack.h"
 
 #include <stdlib.h>
@@ -93,7 +93,7 @@ static bool send_along_route(lua_State *L, int session, const char *bytes, size_
 }
 
 static bool pass_request(lua_State *L, struct relay *relay, const struct incoming *message) {
-	uint64_t now = skynet_clock_hpc();
+	uint64_t now = clock_coarse_ns();
 	if (now - relay->checked_at > BETWEEN_CHECKS_NS) {
 		relay->checked_at = now;
 		return false;

@@ -106,7 +106,9 @@ local function on_manager_message(session, source, logged_command, ...)
 		end
 		return require("agent_manager.internal.orders")[...](select(2, ...))
 	elseif jobs.durable then
-		run(requests, jobs.durable.run_command, nil, logged_command, ...)
+		requests.running = requests.running + 1 -- as `run` does, without the cost of that call
+		local _ <close> = requests
+		jobs.durable.run_command(nil, logged_command, ...)
 		return
 	elseif jobs.saver then
 		local circle = require("agent_manager.internal.saves").check_call(session, source)

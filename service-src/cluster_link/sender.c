@@ -13,7 +13,6 @@
 
 #include "base/alloc.h"
 #include "base/assert.h"
-#include "base/hash.h"
 #include "base/text.h"
 #include "os/clock.h"
 #include "skynet_failure.h"
@@ -153,13 +152,23 @@ static bool take_address(struct reader *values, struct wire_address *address) {
 	       (take_string(values, &address->name) && address->name.size > 0 && address->name.size <= WIRE_LONGEST_NAME);
 }
 
+// Every call by name pays for this, so it takes eight bytes at a time. A name ends at a zero byte, as for the receiver.
 static uint32_t hash_name(struct span name) {
 	if (name.size == 0 || name.size > WIRE_LONGEST_NAME) {
 		return 0;
 	}
-	char text[WIRE_LONGEST_NAME + 1];
-	text_copy(text, sizeof text, name.data, name.size);
-	return hash_text(text);
+	char text[WIRE_LONGEST_NAME + sizeof(uint64_t)];
+	size_t size = strnlen(name.data, name.size);
+	memcpy(text, name.data, size);
+	memset(text + size, 0, sizeof(uint64_t));
+	uint64_t hash = size;
+	for (size_t start = 0; start < size; start += sizeof hash) {
+		uint64_t word = 0;
+		memcpy(&word, text + start, sizeof word);
+		hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+		hash ^= hash >> 32;
+	}
+	return (uint32_t)hash | 1;
 }
 
 // Returns why the request cannot be sent, or NULL.

@@ -48,6 +48,23 @@ class Methods(placement.TestCase):
         self.check(a, 'players:agent_call(60, "use", "players", "destroy_agent", 60)', "true")
         self.wait_until(b, "#players:ids()", "0")
 
+    def test_many_calls_at_once_each_get_their_own_answer(self):
+        """More than the relay has slots for, of all sizes, with failures and sends among them."""
+        a, b = self.cluster("a b")
+        gate = self.gateway()
+        gate.do(
+            "left, wrong = 6000, 0 for n = 1, left do skynet.fork(function() "
+            'local id, text = n % 2 == 0 and n % 7 or "p" .. n % 7, ("x"):rep(n % 100 == 0 and 3 * n or n % 40) '
+            'if n > 5000 and n % 50 == 0 then players:agent_send(id, "gold") end '
+            'local ok, back = pcall(players.agent_call, players, id, n == 5999 and "raise" or "echo", text .. n) '
+            'left, wrong = left - 1, wrong + ((ok and back or back:match "x*5999") == text .. n and 0 or 1) end) '
+            "if n == 14 then repeat skynet.sleep(1) until left == 5986 end end"
+        )
+        self.wait_until(gate, "left, wrong", "0 0")
+        for member in (a, b):
+            if "x5999" in member.daemon.log():
+                member.daemon.expect_log("x5999")
+
     def test_posts_and_reminders_cross_nodes(self):
         a, _ = self.cluster("a b")
         c = self.node("c", 'host("guilds", "lru") players = agent_manager.open "players"')

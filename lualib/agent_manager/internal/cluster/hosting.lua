@@ -141,7 +141,9 @@ function Hosting:keep_planning(place)
 	for node in pairs(forwarding.offers) do
 		turn = turn + (node < NODE and TURN or 0)
 	end
-	skynet.sleep(place and (place - 1) * TURN or turn)
+	if not self.offer.is_leaving then -- no other host plans its steps
+		skynet.sleep(place and (place - 1) * TURN or turn, self)
+	end
 	for map in self.plan_in_full, self do
 		local ok, is_set = pcall(members.swap, Hosting.MAPS .. forwarding.name, forwarding.stored_revision, map.text)
 		skynet.sleep(ok and is_set and 0 or AFTER_FAILED_SWAP)
@@ -189,6 +191,7 @@ end
 ---@param is_leaving boolean
 function Hosting:set_leaving(is_leaving)
 	self.offer.is_leaving = is_leaving or nil
+	skynet.wakeup(self)
 	skynet.fork(self.publish, self)
 end
 
