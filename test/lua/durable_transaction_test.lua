@@ -310,6 +310,16 @@ case("a try_call that runs out of time in the agent's queue is withdrawn", funct
 	equal(manager:agent_call(1, "add", 10), 10)
 end)
 
+case("a try_call that times out while it runs is not reported as withdrawn", function()
+	local manager = durable.manager()
+	local open = durable.close "running"
+	manager:agent_call(1, "add", 1)
+	local _, result = manager:try_call(0.02, 1, "run", "pass 'running'")
+	equal({ result.code, result.executed }, { "timeout" })
+	open()
+	equal(manager:agent_call(1, "add", 1), 2)
+end)
+
 local FOR_EVER = { wait_timeout = 900, drain_timeout = 800 }
 
 each_policy("a circle of calls fails at once, and is named", FOR_EVER, function(manager)

@@ -20,7 +20,7 @@ end
 function orders.withdraw(try_name)
 	local awaited = jobs.durable.pass_turn and require("agent_manager.internal.durable.turns").withdraw(try_name)
 	local source, session = skynet._take_request()
-	skynet._answer(source, session, skynet.pack(awaited))
+	skynet._answer(source, session, skynet.pack(awaited or nil))
 end
 
 ---While its node may have lost the agent to another, the manager checks the requests that it passes on: see
