@@ -81,7 +81,7 @@ local function use_stored_map(done, action, text)
 	skynet.timeout(0, function()
 		local name = lifecycle.settings.name
 		local ok, result = pcall(one_at_a_time, action, name, text)
-		if not ok then
+		if not (ok or lifecycle.closing) then -- at the end of a shutdown the lease is gone, and then the store
 			log:write("failed maps", ("%s cannot use its map in the store: %s"):format(name, result))
 		end
 		done(ok and result or nil)
