@@ -7,6 +7,8 @@
 #include "base/alloc.h"
 #include "base/assert.h"
 
+enum { PREFETCH_AHEAD = 32 }; // buckets
+
 void sessions_init(struct sessions *sessions) {
 	*sessions = (struct sessions){.buckets = sessions->inline_buckets, .mask = SESSIONS_INLINE - 1};
 }
@@ -36,15 +38,22 @@ struct session *sessions_drain(struct sessions *sessions) {
 }
 
 static void resize(struct sessions *sessions, uint32_t size) {
-	struct session *all = sessions_drain(sessions);
+	struct sessions old = *sessions;
+	struct session **buckets = old.buckets == sessions->inline_buckets ? old.inline_buckets : old.buckets;
+	sessions_init(sessions);
 	if (size > SESSIONS_INLINE) {
 		sessions->buckets = must_calloc(size, sizeof(struct session *));
 		sessions->mask = size - 1;
 	}
-	while (all != NULL) {
-		struct session *session = all;
-		all = session->next;
-		insert(sessions, session);
+	for (uint32_t i = 0; i <= old.mask; i++) {
+		__builtin_prefetch(buckets[(i + PREFETCH_AHEAD) & old.mask]);
+		for (struct session *session = buckets[i], *next = NULL; session != NULL; session = next) {
+			next = session->next;
+			insert(sessions, session);
+		}
+	}
+	if (buckets != old.inline_buckets) {
+		free(buckets);
 	}
 }
 
