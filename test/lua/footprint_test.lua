@@ -36,14 +36,14 @@ testing.case("traced code gives the same results, and sees no hook", function()
 			counter:add(1, nil),
 			watched[round],
 			("text"):len(),
-			io.stdout.absent,
+			io.stdout.close ~= nil,
 			(pcall(function()
 				return counter.absent.field
 			end)),
 			deep(round * 20),
 			later(round),
 		}
-		testing.equal(got, { nil, nil, 2 * round, round, 4, nil, false, round * 20, round })
+		testing.equal(got, { nil, nil, 2 * round, round, 4, true, false, round * 20, round })
 	end
 	testing.equal(reads, SLEEPS)
 end)
