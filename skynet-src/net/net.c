@@ -131,7 +131,8 @@ static void serve(void) {
 			continue;
 		}
 		uint64_t now = clock_ns();
-		if (workers_were_idle && now - last_event < FREQUENT_NS) {
+		bool woke_a_worker = workers_were_idle && !sched_is_idle();
+		if (woke_a_worker && now - last_event < FREQUENT_NS) {
 			sched_lend_poller(&poller);
 			run_round();
 		}
