@@ -4,7 +4,7 @@
 // which stock each of those is. Each thread also caches a few free pages, so most pages change hands without the lock.
 //
 // A background thread, the keeper, does what is slow. It releases the pages that nobody has needed for a second. While
-// a large pool grows, it also fills the next region ahead of time. So that region can be one huge page, and no worker
+// the pool grows, it also fills the next region ahead of time. So that region can be one huge page, and no worker
 // waits for the kernel to find and clear it. A small pool has no keeper and no huge pages.
 #include "base/memory_pages.h"
 
@@ -23,7 +23,8 @@ enum {
 	REGION_BYTES = 2 * 1024 * 1024,
 	REGION_PAGES = REGION_BYTES / PAGE_BYTES,
 	USABLE_PAGES = REGION_PAGES - 1,
-	LARGE_POOL_PAGES = 16 * REGION_PAGES,
+	SMALL_POOL_PAGES = REGION_PAGES,      // up to this size, no region is filled
+	LARGE_POOL_PAGES = 32 * REGION_PAGES, // from this size on, filled pages stay when the pool stops growing
 	LEAST_RESERVE_PAGES = 256,
 	CACHED_PAGES = 64,
 };
@@ -53,8 +54,10 @@ static struct {
 	struct list_node shares[STOCK_COUNT];
 	size_t counts[STOCK_COUNT];
 	size_t taken;
-	size_t unneeded; // the lowest that counts[USED] has been since the keeper last released pages
-	bool has_keeper, keeper_knows;
+	size_t unneeded; // the lowest that counts[USED] has been in this second
+	bool has_grown;  // since the keeper last released pages
+	bool has_keeper;
+	bool keeper_will_release; // it has set itself a time for that
 	struct parker keeper;
 } pool = {.shares = {{&pool.shares[USED], &pool.shares[USED]},
                      {&pool.shares[FILLED], &pool.shares[FILLED]},
@@ -143,7 +146,16 @@ static size_t reserve(void) {
 }
 
 static bool needs_filled_region(void) {
-	return pool.taken >= LARGE_POOL_PAGES && pool.counts[FILLED] + pool.counts[ABSENT] < REGION_PAGES / 2;
+	return pool.has_grown && pool.taken > SMALL_POOL_PAGES &&
+	       pool.counts[FILLED] + pool.counts[ABSENT] < REGION_PAGES / 2;
+}
+
+static bool has_spare_filled_pages(void) {
+	return pool.taken < LARGE_POOL_PAGES && pool.counts[FILLED] > 0;
+}
+
+static bool may_release(void) {
+	return pool.counts[USED] > reserve() || has_spare_filled_pages();
 }
 
 static void release_runs(struct region *region, const struct page_set *pages) {
@@ -184,10 +196,10 @@ static void release_unneeded(void) {
 	for (size_t released = 0; pool.unneeded > reserve() + released && pool.counts[USED] > 0;) {
 		released += release_share(USED);
 	}
-	while (pool.taken < LARGE_POOL_PAGES / 2 && pool.counts[FILLED] > 0) {
+	while (!pool.has_grown && has_spare_filled_pages()) {
 		release_share(FILLED);
 	}
-	pool.unneeded = pool.counts[USED];
+	pool.has_grown = false;
 }
 
 static void *keep(void *unused) {
@@ -199,11 +211,11 @@ static void *keep(void *unused) {
 			release_unneeded();
 			release_at = PARK_FOREVER;
 		}
-		pool.keeper_knows = pool.counts[USED] > reserve() || release_at != PARK_FOREVER;
-		if (pool.keeper_knows && release_at == PARK_FOREVER) {
+		if (release_at == PARK_FOREVER && may_release()) {
 			pool.unneeded = pool.counts[USED];
 			release_at = now + NS_PER_SECOND;
 		}
+		pool.keeper_will_release = release_at != PARK_FOREVER;
 		bool fills = needs_filled_region();
 		spinlock_unlock(&pool.lock);
 		if (!fills || !add_region(FILLED)) {
@@ -245,7 +257,7 @@ static void flush_oldest(size_t count) {
 		put(USED, cache.pages[i]);
 	}
 	pool.taken -= count;
-	unlock_and_call_keeper(!pool.keeper_knows && pool.counts[USED] > reserve());
+	unlock_and_call_keeper(!pool.keeper_will_release && may_release());
 	cache.count -= count;
 	memmove((void *)cache.pages, (void *)&cache.pages[count], cache.count * sizeof *cache.pages);
 }
@@ -299,6 +311,7 @@ void *pages_take_new(void) {
 	do {
 		spinlock_lock(&pool.lock);
 		page = take(pool.counts[FILLED] > 0 ? FILLED : ABSENT);
+		pool.has_grown = true;
 		unlock_and_call_keeper(needs_filled_region());
 	} while (page == NULL && add_region(ABSENT));
 	return page;

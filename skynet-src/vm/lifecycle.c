@@ -111,11 +111,14 @@ void skynet_vm_shrink_heap(struct skynet_vm *vm) {
 
 void skynet_vm_finish_startup(lua_State *L) {
 	skynet_vm_shrink_stack(L);
+	struct skynet_vm *vm = vm_of(L);
+	if (vm != NULL) {
+		vm->pace = (struct pace){0};
+	}
 	lua_gc(L, LUA_GCRESTART);
 	lua_gc(L, LUA_GCCOLLECT);
 	// The strings still alive are names that no Lua file has as constants, such as those of C functions and of the
 	// service.
-	const struct skynet_vm *vm = vm_of(L);
 	if (vm != NULL && vm->added_to_cache) {
 		intern_share_all(L, MOST_STRINGS_TO_SHARE);
 	}

@@ -112,12 +112,19 @@ int tuning_format_integer(char *buffer, lua_Integer value);
 	     ? vm_allocate_inline((g)->ud, block, old_size, new_size)                                                      \
 	     : (g)->frealloc((g)->ud, block, old_size, new_size))
 
+struct global_State;
 void pacing_after_sweep(lua_State *L);
-bool pacing_skips_minors(lua_State *L);
-bool pacing_still_skips_minors(lua_State *L);
+l_mem pacing_young_bytes(const struct global_State *g, l_mem usual);
+lu_mem pacing_extra_bytes(const struct global_State *g);
+bool pacing_skips_minors(const struct global_State *g);
+bool pacing_still_skips_minors(const struct global_State *g);
 
 // A collection has freed all that was dead.
 #define luai_swept pacing_after_sweep
+// How much the heap may grow until the next minor collection.
+#define luai_youngbytes pacing_young_bytes
+// How much of that growth does not count towards a major collection.
+#define luai_extrabytes pacing_extra_bytes
 // A major collection has freed much. Whether to go on with major ones, as Lua does after one that has freed little.
 #define luai_skipminors pacing_skips_minors
 // In such a series, whether to go on although Lua would now return to minor collections.

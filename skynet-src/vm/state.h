@@ -9,6 +9,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// What pacing.c remembers of a state's collections.
+struct pace {
+	uint64_t collected_at; // 0 until the collection that ends start-up
+	int extra_bytes;       // of the young generation, beyond Lua's own choice
+	unsigned collections;  // since the last major one
+	unsigned majors_left;  // before minor ones are tried again
+};
+
 // Only the thread that runs the state may use it. Any thread may read `used`.
 struct skynet_vm {
 	atomic_size_t used;
@@ -19,7 +27,7 @@ struct skynet_vm {
 	struct skynet_context *owner;
 	uint64_t chunks_at_creation;            // chunk_count() from before the state existed
 	struct close_callback *close_callbacks; // to be run after lua_close
-	unsigned collections, majors_left;      // see pacing.c
+	struct pace pace;
 	bool closing;
 	bool added_to_cache; // it was the first to load some file
 };
