@@ -87,7 +87,7 @@ void sproto_scratch_grow(lua_State *L, struct sproto_scratch *scratch, size_t ex
 }
 
 // `size` bytes that last until the running function ends: `storage` itself, if they fit there.
-static uint8_t *push_room(lua_State *L, char storage[static SPROTO_SCRATCH_BYTES], size_t size) {
+static inline uint8_t *push_room(lua_State *L, char storage[static SPROTO_SCRATCH_BYTES], size_t size) {
 	struct sproto_scratch scratch = sproto_push_scratch(L, storage);
 	if (!buffer_has_room(&scratch.bytes, size)) {
 		sproto_scratch_grow(L, &scratch, size);

@@ -306,13 +306,11 @@ static inline void descend(struct encoder *encoder, const struct sproto_path *pa
 	}
 }
 
-// Pushes the value of a record's field, and returns its Lua type.
-static inline int push_field(struct encoder *encoder, const struct sproto_type *type, size_t i, enum source source) {
+// Pushes the value of a field of a pair or a header, and returns its Lua type.
+static __attribute__((noinline)) int push_from_stack(struct encoder *encoder, const struct sproto_type *type, size_t i,
+                                                     enum source source) {
 	lua_State *L = encoder->L;
 	const struct sproto_field *field = &type->fields[i];
-	if (source == FROM_TOP_TABLE) {
-		return lua_getfield(L, -1, field->name);
-	}
 	if (source == FROM_TOP_PAIR) {
 		lua_pushvalue(L, (int)i - 2);
 	} else if (field->role != SPROTO_NO_ROLE) {
@@ -333,7 +331,8 @@ static void put_record(struct encoder *encoder, const struct sproto_type *type, 
 	uint32_t next_tag = 0;
 	for (size_t i = 0; i < type->field_count; i++) {
 		const struct sproto_field *field = &type->fields[i];
-		int lua_kind = push_field(encoder, type, i, source);
+		int lua_kind =
+			source == FROM_TOP_TABLE ? lua_getfield(L, -1, field->name) : push_from_stack(encoder, type, i, source);
 		if (lua_kind != LUA_TNIL) {
 			if (field->tag > next_tag) {
 				store(encoder, entry, entry_for_skip(field->tag - next_tag), ENTRY_BYTES);
