@@ -167,8 +167,10 @@ static int take(lua_State *L) {
 
 static int close_relay(lua_State *L) {
 	struct relay *relay = lua_touserdata(L, 1);
-	for (struct list_node *node = NULL; (node = list_shift(&relay->calls)) != NULL;) {
-		forget(relay, CONTAINER_OF(node, struct call, node));
+	for (int slot = 0; slot < SLOTS; slot++) {
+		if (relay->slots[slot] != NULL) {
+			forget(relay, relay->slots[slot]);
+		}
 	}
 	return 0;
 }
