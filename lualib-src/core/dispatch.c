@@ -182,14 +182,16 @@ static void fail_calls_to_name(struct dispatcher *dispatcher, const char *name) 
 
 static void on_answer(lua_State *L, const struct incoming *message) {
 	struct dispatcher *dispatcher = dispatcher_of(L);
+	struct native_call *call = dispatcher->native_call;
+	if (call != NULL && call->session != 0 && call->session == message->session) {
+		call->session = 0;
+		call->on_answer(L, call, message);
+		return;
+	}
 	struct session *session = sessions_find(&dispatcher->sessions, message->session);
 	enum outcome outcome = session != NULL ? wait_match(dispatcher, session, message) : OUTCOME_NONE;
 	if (outcome == OUTCOME_NONE) {
-		struct native_call *call = dispatcher->native_call;
-		if (call != NULL && call->session != 0 && call->session == message->session) {
-			call->session = 0;
-			call->on_answer(L, call, message);
-		} else if (message->type == PTYPE_RESPONSE) {
+		if (message->type == PTYPE_RESPONSE) {
 			lua_pushcfunction(L, l_stray);
 			call_with_message(L, message);
 		} else if (message->session == 0) {

@@ -100,11 +100,31 @@ static void push_slice(lua_State *L, struct slice slice) {
 	}
 }
 
-static int agent_of(lua_State *L) {
-	const struct packed_commit commit = check_packed(L, 1);
-	const char *start = commit.manager.data - sizeof(uint32_t);
-	lua_pushlstring(L, start, (size_t)(commit.id.data + commit.id.size - start));
+// FNV-1a, over the size and the bytes.
+static uint64_t add_to_hash(uint64_t hash, struct slice slice) {
+	static const uint64_t prime = UINT64_C(1099511628211);
+	hash = (hash ^ slice.size) * prime;
+	for (size_t i = 0; i < slice.size; i++) {
+		hash = (hash ^ (uint8_t)slice.data[i]) * prime;
+	}
+	return hash;
+}
+
+static int push_hash(lua_State *L, struct slice manager, struct slice id) {
+	lua_pushinteger(L, (lua_Integer)add_to_hash(add_to_hash(UINT64_C(14695981039346656037), manager), id));
 	return 1;
+}
+
+static int hash_agent(lua_State *L) {
+	struct slice manager, id;
+	manager.data = luaL_checklstring(L, 1, &manager.size);
+	id.data = luaL_checklstring(L, 2, &id.size);
+	return push_hash(L, manager, id);
+}
+
+static int hash_agent_of(lua_State *L) {
+	const struct packed_commit commit = check_packed(L, 1);
+	return push_hash(L, commit.manager, commit.id);
 }
 
 // These set a field of the table on top of the stack.
@@ -153,10 +173,7 @@ static int unpack(lua_State *L) {
 
 LUAMOD_API int luaopen_agent_manager_internal_commits(lua_State *L) {
 	static const luaL_Reg functions[] = {
-		{"pack", pack},
-		{"unpack", unpack},
-		{"agent_of", agent_of},
-		{NULL, NULL},
+		{"pack", pack}, {"unpack", unpack}, {"hash_agent", hash_agent}, {"hash_agent_of", hash_agent_of}, {NULL, NULL},
 	};
 	luaL_newlib(L, functions);
 	return 1;

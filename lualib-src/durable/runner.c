@@ -4,6 +4,7 @@
 // With thousands of agents, each message finds its agent's memory cold, and costs what it touches. So a command that
 // succeeds, and the store's answer that it is stored, run no Lua besides the command and make no garbage. All that is
 // less usual is left to transactions.lua and replies.lua.
+#include "base/footprint.h"
 #include "base/node_clock.h"
 #include "core/stack.h"
 #include "core/task.h"
@@ -15,12 +16,15 @@
 #include "state/check.h"
 #include "state/commit.h"
 #include "state/library.h"
+#include "vm/touches.h"
 
 #define REPLIES "agent_manager.internal.durable.replies"
 
 // What every transaction looks up: in `skynet`, in `jobs`, and the rest in `transactions`.
-enum name { NAME_TRANSACTION, NAME_COMMANDS, NAME_CHANGE, NAME_REPLIES, NAME_PASS_TURN, NAME_COUNT };
-static const char *const names[NAME_COUNT] = {"_transaction", "commands", "change", "replies", "pass_turn"};
+enum name { NAME_TRANSACTION, NAME_COMMANDS, NAME_CHANGE, NAME_REPLIES, NAME_PASS_TURN, NAME_CLOSE, NAME_COUNT };
+static const char *const names[NAME_COUNT] = {"_transaction", "commands", "change", "replies", "pass_turn", "__close"};
+
+enum { MOST_NOTED_ENTRIES = 16 };
 
 struct runner {
 	struct binding binding;  // its host's table is `transactions`
@@ -82,6 +86,27 @@ static void set_field(lua_State *L, const struct runner *runner, const void *tab
 static void clear_field(lua_State *L, const struct runner *runner, const void *table, enum name name) {
 	lua_pushboolean(L, false);
 	set_field(L, runner, table, name);
+}
+
+// Has the next cold turn prefetch what the runner itself touches.
+static void note_runner(const struct runner *runner) {
+	skynet_footprint_note(runner, (size_t)(runner->binding.id.data + runner->binding.id.size - (const char *)runner));
+}
+
+static void note_transaction(lua_State *L, const struct runner *runner) {
+	note_runner(runner);
+	skynet_vm_note_field(runner->dispatcher->skynet_table, runner->keys[NAME_TRANSACTION]);
+	skynet_vm_note_field(runner->jobs, runner->keys[NAME_COMMANDS]);
+	for (int name = NAME_CHANGE; name < NAME_COUNT; name++) {
+		skynet_vm_note_field(runner->binding.host, runner->keys[name]);
+	}
+	const struct journal *journal = journal_find(L);
+	skynet_footprint_note(journal, sizeof *journal);
+	if (journal_has(journal, PART_LOG)) {
+		// The last commit is still in the log, and the next will probably be as long.
+		const int entries = journal->log_end < MOST_NOTED_ENTRIES ? journal->log_end : MOST_NOTED_ENTRIES;
+		skynet_vm_note_items(journal->parts[PART_LOG - 1], (size_t)entries * ITEM_COUNT);
+	}
 }
 
 // The pipeline's host
@@ -202,6 +227,10 @@ static int take_answer(lua_State *L) {
 static void on_answer(lua_State *L, struct native_call *call, const struct incoming *message) {
 	struct runner *runner = CONTAINER_OF(call, struct runner, call);
 	struct pipeline *pipeline = &runner->binding.pipeline;
+	if (skynet_footprint_is_recording()) {
+		note_runner(runner);
+		skynet_footprint_note(runner->dispatcher, sizeof *runner->dispatcher);
+	}
 	if (is_simply_stored(runner, message) && !pipeline->sent.has_references && !batch_exists(&pipeline->next)) {
 		pipeline_settle(L, pipeline, COMMIT_STORED, pipeline->version); // it only sends replies, so it cannot raise
 		return;
@@ -392,6 +421,9 @@ static int begin_transaction(lua_State *L, struct runner *runner, enum role role
 		return luaL_error(L, "a transaction needs a coroutine that skynet runs");
 	}
 	struct journal *journal = journal_check_closed(L);
+	if (skynet_footprint_is_recording()) {
+		note_transaction(L, runner);
+	}
 	forget_now(L, runner);
 	skynet_vm_push_object(L, runner->binding.host);
 	lua_pushcfunction(L, note_traceback);
@@ -443,6 +475,9 @@ static int run_command(lua_State *L) {
 	push_field(L, runner, runner->jobs, NAME_COMMANDS);
 	lua_pushvalue(L, NAME);
 	lua_gettable(L, -2);
+	if (skynet_footprint_is_recording() && lua_istable(L, -2)) {
+		skynet_vm_note_field(lua_topointer(L, -2), lua_type(L, NAME) == LUA_TSTRING ? lua_topointer(L, NAME) : NULL);
+	}
 	if (!lua_toboolean(L, -1)) {
 		lua_settop(L, NAME);
 		push_from_module(L, REPLIES, "refuse_unknown");

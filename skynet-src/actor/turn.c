@@ -15,8 +15,8 @@
 
 enum { MESSAGES_PER_READING = 16 };
 
-// After this long without a turn, other services have probably pushed a service's memory out of the cache.
-#define COLD_AFTER_NS (2 * NS_PER_MS)
+// After this long without a message of some class, other services have probably pushed its memory out of the cache.
+enum { COLD_AFTER_US = 2000 };
 
 static void set_callback(struct skynet_context *service, void *userdata, skynet_cb callback, bool borrows) {
 	service->callback = callback;
@@ -144,9 +144,10 @@ bool service_run(struct job *job, struct turn *turn) {
 		turn->now = clock_ns();
 		return false;
 	}
-	bool is_cold = turn->now > service->pace.ended + COLD_AFTER_NS;
+	struct footprint *footprint = footprint_of_next_message(service);
+	bool is_cold = (uint32_t)(turn->now / 1000) - footprint->ended_us > COLD_AFTER_US;
 	if (is_cold) {
-		footprint_begin(footprint_of_next_message(service));
+		footprint_begin(footprint);
 	}
 	if (actor_options.profile) {
 		cpu_time_begin_turn(&service->stats, turn->now);
@@ -154,6 +155,7 @@ bool service_run(struct job *job, struct turn *turn) {
 	service_enter(service);
 	run_share(service, turn);
 	service_enter(NULL);
+	footprint->ended_us = (uint32_t)(turn->now / 1000);
 	if (is_cold) {
 		footprint_end();
 	}

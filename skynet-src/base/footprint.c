@@ -58,6 +58,10 @@ void skynet_footprint_note(const void *start, size_t size) {
 	}
 }
 
+bool skynet_footprint_is_recording(void) {
+	return footprint_is_recording();
+}
+
 bool footprint_step(void) {
 	return ++touched.steps <= MOST_STEPS && touched.count < MOST_TOUCHED;
 }

@@ -10,8 +10,9 @@
 struct footprint {
 	uintptr_t *lines;
 	uint8_t count;
-	uint8_t usual; // how many of the first lines are worth fetching
-	uint8_t runs;  // it wraps
+	uint8_t usual;     // how many of the first lines are worth fetching
+	uint8_t runs;      // it wraps
+	uint32_t ended_us; // for its owner: when the work last ran. It wraps
 };
 
 // The footprint that this thread is recording, or NULL.
@@ -25,6 +26,9 @@ void footprint_end(void);
 static inline bool footprint_is_recording(void) {
 	return __builtin_expect(footprint_in_recording != NULL, 0);
 }
+
+// The same, for a library.
+bool skynet_footprint_is_recording(void);
 
 // Notes that the work touches these bytes, if it is being recorded. They are not read, and may be freed at any time.
 void skynet_footprint_note(const void *start, size_t size);

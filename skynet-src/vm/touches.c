@@ -57,6 +57,19 @@ static const TValue *note_field(Table *table, const TValue *key) {
 	return value;
 }
 
+void skynet_vm_note_items(const void *address, size_t count) {
+	const Table *table = address;
+	note(table);
+	skynet_footprint_note(table->array, (count < table->alimit ? count : table->alimit) * sizeof(TValue));
+}
+
+void skynet_vm_note_field(const void *table, const void *key) {
+	if (key != NULL) {
+		const TValue value = object_value((void *)key);
+		note_field((Table *)table, &value);
+	}
+}
+
 static void note_access(lua_State *L, const TValue *subject, const TValue *key) {
 	const TValue index = object_value(G(L)->tmname[TM_INDEX]);
 	for (int i = 0; i < LONGEST_CHAIN && !isempty(subject); i++) {
@@ -99,6 +112,14 @@ static void note_call(lua_State *L, StkId function, StkId end) {
 	}
 	for (StkId argument = function + 1; argument < end; argument++) {
 		note_object(s2v(argument));
+	}
+}
+
+static void note_closer(lua_State *L, const TValue *value) {
+	if (ttistable(value) && hvalue(value)->metatable != NULL) {
+		const TValue name = object_value(G(L)->tmname[TM_CLOSE]);
+		note(&G(L)->tmname[TM_CLOSE]);
+		note_object(note_field(hvalue(value)->metatable, &name));
 	}
 }
 
@@ -147,6 +168,9 @@ static void note_instruction(lua_State *L, Instruction instruction) {
 		break;
 	case OP_TFORCALL:
 		note_call(L, base + a, base + a + 2);
+		break;
+	case OP_TBC:
+		note_closer(L, s2v(base + a));
 		break;
 	default:
 		break;

@@ -12,6 +12,12 @@ void skynet_vm_note_touches(lua_State *L);
 // As skynet_footprint_note, for a table's address from lua_topointer. A small table's contents are noted too.
 void skynet_vm_note_table(const void *table);
 
+// The same for the first items of a table.
+void skynet_vm_note_items(const void *table, size_t count);
+
+// The same for one field of a table, whose key is a string. `key` is its address, and may be NULL.
+void skynet_vm_note_field(const void *table, const void *key);
+
 // The patch points
 
 enum { TOUCHES_BIT = 1 << 6 }; // in a coroutine's `hookmask`, where Lua leaves it free

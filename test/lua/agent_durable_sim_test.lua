@@ -1,6 +1,6 @@
 -- Durable agents on simulated nodes with a failing store, judged by their guarantees: see test/support/durable_sim/.
 -- `make simulate` runs the same simulator for longer, or repeats one seed.
-local chains = require "agent_manager.internal.store.chains"
+local commits = require "agent_manager.internal.commits"
 local scenario = require "support.durable_sim.scenario"
 local skynet = require "skynet"
 local testing = require "support.testing"
@@ -196,7 +196,7 @@ local BUGS = {
 		"a cancelled commit is not fenced",
 		"a stored change was undone",
 		with_method("Scheduler", "cancel", function(self, manager, id, sender)
-			local op = self.chains[chains.name(manager, id)]
+			local op = self.chains[commits.hash_agent(manager, id)]
 			if op and op.is_in_doubt and op.write == op.commit and self.writes:first() == op then
 				op.is_sent = false
 			end

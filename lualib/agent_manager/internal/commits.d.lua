@@ -16,8 +16,15 @@ function commits.pack(commit) end
 ---@return agent_store.Commit
 function commits.unpack(packed, items) end
 
+---Two agents may have the same hash, though that is very unlikely.
+---@param manager string
+---@param id string
+---@return integer
+function commits.hash_agent(manager, id) end
+
+---The same for a commit's agent.
 ---@param packed agent_store.PackedCommit
----@return string agent the manager's name and the id, each after its size in 4 bytes, little-endian
-function commits.agent_of(packed) end
+---@return integer
+function commits.hash_agent_of(packed) end
 
 return commits

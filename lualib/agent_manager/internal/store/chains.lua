@@ -2,12 +2,14 @@
 --
 -- The operations on one agent form a chain in their order of arrival, and only the first is under way. That one goes
 -- through steps: reading the record, reading the inbox, or writing a commit. Each kind of step has a queue.
+--
+-- A chain's key is a hash of the manager and the id. Agents with the same hash share a chain, which only costs them time.
 
 ---@class agent_store.Operation
 ---@field kind agent_store.Steps
 ---@field manager string
 ---@field id string
----@field agent? string the name of its chain
+---@field agent? integer the key of its chain
 ---@field respond agent_store.Respond
 ---@field behind? agent_store.Operation the next one in the agent's chain
 ---@field write? agent_store.Commit what its write step sends
@@ -25,13 +27,6 @@
 ---@field on_written? fun(scheduler: agent_store.Scheduler, op: agent_store.Operation, conflict?: agent_store.Version)
 
 local chains = {}
-
----@param manager string
----@param id string
----@return string agent the name of its chain, as commits.agent_of gives it
-function chains.name(manager, id)
-	return ("<s4s4"):pack(manager, id)
-end
 
 ---@param scheduler agent_store.Scheduler
 ---@param op agent_store.Operation

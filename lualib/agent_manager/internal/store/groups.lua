@@ -9,7 +9,7 @@ local operations = require "agent_manager.internal.store.operations"
 ---@class agent_store.Group
 ---@field count integer
 ---@field bytes integer
----@field agents string[] as chains.name gives
+---@field agents integer[] the keys of their chains
 ---@field commits agent_store.PackedCommit[]
 ---@field responds agent_store.Respond[]
 ---@field senders any[]
@@ -45,7 +45,7 @@ end
 
 ---If an agent's commit is in a group, it gets its operation. Call this before you look at the agent's chain.
 ---@param scheduler agent_store.Scheduler
----@param agent string
+---@param agent integer
 function groups.single_out(scheduler, agent)
 	local group = scheduler.chains[agent]
 	if not (group and group.agents) then

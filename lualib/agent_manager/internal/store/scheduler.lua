@@ -11,7 +11,7 @@ local groups = require "agent_manager.internal.store.groups"
 local operations = require "agent_manager.internal.store.operations"
 
 local COMMIT, ERASE, INBOX, LOAD = operations.COMMIT, operations.ERASE, operations.INBOX, operations.LOAD
-local agent_of, conclude = commits.agent_of, chains.conclude
+local hash_agent_of, conclude = commits.hash_agent_of, chains.conclude
 
 local MOST_WRITES, MOST_READS = 1000, 128 -- in a batch
 local MOST_BYTES = 4 << 20 -- in a batch of writes, unless it is one commit
@@ -33,7 +33,7 @@ local NONE = {}
 
 ---@class agent_store.Scheduler
 ---@field host agent_store.Host
----@field chains table<string, any> by chains.name: each agent's first operation, or the group that has its commit
+---@field chains table<integer, any> by their keys: each agent's first operation, or the group that has its commit
 ---@field group? agent_store.Group the newest in the queue of writes
 ---@field records agent_manager.Fifo
 ---@field inboxes agent_manager.Fifo
@@ -57,7 +57,7 @@ end
 ---@param self agent_store.Scheduler
 ---@param op agent_store.Operation
 local function submit(self, op)
-	op.agent = chains.name(op.manager, op.id)
+	op.agent = commits.hash_agent(op.manager, op.id)
 	groups.single_out(self, op.agent)
 	chains.submit(self, op)
 end
@@ -68,10 +68,11 @@ end
 ---@param respond agent_store.Respond
 ---@param sender? any for `cancel`
 function Scheduler:commit(commit, respond, sender)
-	local agent = type(commit) == "string" and agent_of(commit)
+	local agent = type(commit) == "string" and hash_agent_of(commit)
 	if not agent or self.chains[agent] then
 		return submit(self, operations.new_commit(commit, respond, sender))
 	end
+	---@cast commit agent_store.PackedCommit
 	local group = self.group
 	if not group or group.count == MOST_WRITES or group.bytes + #commit > MOST_BYTES then
 		group = groups.new()
@@ -90,10 +91,10 @@ end
 ---@param id string
 ---@param sender? any
 function Scheduler:cancel(manager, id, sender)
-	local agent = chains.name(manager, id)
+	local agent = commits.hash_agent(manager, id)
 	groups.single_out(self, agent)
 	local op = self.chains[agent]
-	while op and (op.kind ~= COMMIT or op.sender ~= sender or op.is_over) do
+	while op and (op.kind ~= COMMIT or op.sender ~= sender or op.is_over or op.id ~= id or op.manager ~= manager) do
 		op = op.behind
 	end
 	if op and op.is_sent then

@@ -258,7 +258,7 @@ function Connection:commit(batch)
 	local script, checks = begin(self.file, true), {}
 	local add_packed = script.add_commit
 	for i = 1, #batch do
-		local commit = batch[i]
+		local commit = batch[i] --[[@as any]]
 		checks[i] = type(commit) == "string" and add_packed(script, commit) or add_table(script, commit)
 	end
 	local rows, conflicts = finish(self.file, script), {}

@@ -74,7 +74,7 @@ local Connection = {}
 function Connection:load(agents) end
 
 ---Stores, in one transaction, each commit whose `expected` version is the stored one. No agent appears twice.
----@param commits (agent_store.Commit|agent_store.PackedCommit)[]
+---@param commits agent_store.Commit[]
 ---@return table<integer, agent_store.Version> conflicts the stored version of each other commit, by its index
 function Connection:commit(commits) end
 
