@@ -14,7 +14,7 @@ static int send_datagram(struct socket *socket, const struct address *to, const 
 	socklen_t target_size = address_unpack(to, &target);
 	if (sendto(socket->fd, bytes, size, 0, &target.any, target_size) >= 0) {
 		socket->bytes_written += size;
-		socket->write_time = skynet_now();
+		socket->write_time = (uint32_t)skynet_now();
 		net_note_use();
 		return 0;
 	}
@@ -37,12 +37,12 @@ int datagram_write(struct socket *socket, const void *bytes, size_t size, enum s
 	if (size > LARGEST_DATAGRAM) {
 		return net_fail("socket %d: %s", id, strerror(EMSGSIZE));
 	}
-	int error = socket->output.size == 0 ? send_datagram(socket, to, bytes, size) : EAGAIN;
+	int error = socket_unsent(socket) == 0 ? send_datagram(socket, to, bytes, size) : EAGAIN;
 	if (error != EAGAIN) {
 		return error == 0 ? 0 : -1;
 	}
 	// One socket serves many peers, so at the limit the datagram is dropped and the socket stays open.
-	if (sizeof *to + size > net.options.send_limit - socket->output.size) {
+	if (sizeof *to + size > net.options.send_limit - socket_unsent(socket)) {
 		return net_fail("socket %d: Unsent bytes would pass socket_send_limit", id);
 	}
 	char *chunk = malloc(sizeof *to + size);

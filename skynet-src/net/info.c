@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "net/owner.h"
 #include "os/parker.h"
+#include "skynet.h"
 
 struct query {
 	void (*visit)(struct socket *socket, void *query);
@@ -37,6 +38,12 @@ static int type_of(const struct socket *socket) {
 	return socket_input_ended(socket) ? SOCKET_INFO_CLOSING : by_kind[socket->kind];
 }
 
+// The last time whose low bits are these.
+static uint64_t whole_time(uint32_t low_bits) {
+	uint64_t now = skynet_now();
+	return low_bits != 0 ? now - (uint32_t)(now - low_bits) : 0;
+}
+
 static void describe(struct socket *socket, void *argument) {
 	struct query *query = argument;
 	struct socket_info *info = query->list = socket_info_create(query->list);
@@ -44,13 +51,13 @@ static void describe(struct socket *socket, void *argument) {
 	info->type = type_of(socket);
 	info->opaque = socket->owner;
 	info->read = socket->bytes_read;
-	info->rtime = socket->read_time;
+	info->rtime = whole_time(socket->read_time);
 	info->reading = (socket->polled & POLLER_READ) != 0;
 	info->writing = (socket->polled & POLLER_WRITE) != 0;
 	socket_lock(socket);
 	info->write = socket->bytes_written;
-	info->wtime = socket->write_time;
-	info->wbuffer = (int64_t)socket->output.size;
+	info->wtime = whole_time(socket->write_time);
+	info->wbuffer = (int64_t)socket_unsent(socket);
 	address_text(&socket->peer, true, info->name);
 	socket_unlock(socket);
 }
@@ -65,7 +72,7 @@ static void count(struct socket *socket, void *argument) {
 	++*by_type[type_of(socket)];
 	socket_lock(socket);
 	socket_add_traffic(socket, census);
-	census->unsent_bytes += socket->output.size;
+	census->unsent_bytes += socket_unsent(socket);
 	socket_unlock(socket);
 }
 

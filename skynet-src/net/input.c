@@ -22,7 +22,7 @@ void input_deliver(struct socket *socket, int type, size_t ud, size_t size) {
 	}
 	memcpy(message.buffer, net.read_buffer, size);
 	socket->bytes_read += ud;
-	socket->read_time = net.ticks;
+	socket->read_time = (uint32_t)net.ticks;
 	atomic_store_explicit(&socket->has_written_last, false, memory_order_relaxed);
 	if (skynet_send(NULL, 0, socket->owner, PTYPE_SOCKET, 0, &message, sizeof message) < 0) {
 		free(message.buffer);

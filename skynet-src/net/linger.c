@@ -33,19 +33,19 @@ void linger_flushed(struct socket *socket) {
 	}
 	shutdown(socket->fd, SHUT_WR);
 	socket_set_state(socket, SOCKET_DRAINING);
-	list_append(&draining, &socket->timer);
+	list_append(&draining, &socket->timer->node);
 	socket_update_poller(socket);
 }
 
 static void sweep(uint64_t now) {
 	for (struct list_node *node = draining.next, *next; node != &draining; node = next) {
 		next = node->next;
-		struct socket *socket = CONTAINER_OF(node, struct socket, timer);
-		if (net.stopping && socket->deadline > now + DRAIN_AT_STOP_MS * NS_PER_MS) {
-			socket->deadline = now + DRAIN_AT_STOP_MS * NS_PER_MS;
+		struct socket_timer *timer = CONTAINER_OF(node, struct socket_timer, node);
+		if (net.stopping && timer->deadline > now + DRAIN_AT_STOP_MS * NS_PER_MS) {
+			timer->deadline = now + DRAIN_AT_STOP_MS * NS_PER_MS;
 		}
-		if (now >= socket->deadline || !tcp_has_unacknowledged_output(socket->fd)) {
-			socket_destroy(socket);
+		if (now >= timer->deadline || !tcp_has_unacknowledged_output(timer->socket->fd)) {
+			socket_destroy(timer->socket);
 		}
 	}
 }
@@ -53,7 +53,7 @@ static void sweep(uint64_t now) {
 static void drop_unsent(struct socket *socket) {
 	char peer[ADDRESS_TEXT_SIZE];
 	socket_lock(socket);
-	size_t unsent = socket->output.size;
+	size_t unsent = socket_unsent(socket);
 	address_text(&socket->peer, true, peer);
 	socket_unlock(socket);
 	skynet_error(NULL, "socket %d (%s) of :%08x is cut off: %zu bytes are still unsent after its close (socket_linger)",

@@ -156,7 +156,7 @@ static bool add_connection(struct socket *listener, int fd, const struct sockadd
 	owner_assign(socket, listener->owner);
 	int id = socket_publish(socket);
 	listener->bytes_read++;
-	listener->read_time = net.ticks;
+	listener->read_time = (uint32_t)net.ticks;
 	char text[ADDRESS_TEXT_SIZE];
 	address_text(&socket->peer, true, text);
 	if (!event_send(listener->owner, SKYNET_SOCKET_TYPE_ACCEPT, socket_id(listener), id, text)) {

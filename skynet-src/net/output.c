@@ -33,12 +33,12 @@ static size_t write_chunks(struct socket *socket, struct iovec *chunks, int coun
 	}
 	if (written < 0) {
 		if (errno != EAGAIN && errno != EINTR) {
-			socket->write_error = errno;
+			socket->write_error = (int16_t)errno;
 		}
 		return 0;
 	}
 	socket->bytes_written += (size_t)written;
-	socket->write_time = skynet_now();
+	socket->write_time = (uint32_t)skynet_now();
 	atomic_store_explicit(&socket->has_written_last, true, memory_order_relaxed);
 	net_note_use();
 	return (size_t)written;
@@ -51,7 +51,7 @@ static const char *describe(int write_error) {
 // If the queue takes over the block at `*owned`, `*owned` becomes NULL.
 static int write_stream(struct socket *socket, struct iovec packet, enum send_priority priority, void **owned) {
 	size_t sent = 0;
-	if (socket->output.size == 0) {
+	if (socket_unsent(socket) == 0) {
 		priority = SEND_HIGH; // nothing is ahead of it, and a partly sent packet must stay first
 		if (socket->peer_state != PEER_CONNECTING && packet.iov_len > 0) {
 			sent = write_chunks(socket, &packet, 1);
@@ -59,7 +59,7 @@ static int write_stream(struct socket *socket, struct iovec packet, enum send_pr
 	}
 	size_t rest = packet.iov_len - sent;
 	if (rest > 0 && socket->write_error == 0) {
-		if (rest > net.options.send_limit - socket->output.size) {
+		if (rest > net.options.send_limit - socket_unsent(socket)) {
 			socket->write_error = SEND_LIMIT_PASSED;
 		} else if (*owned != NULL && rest >= WORTH_ADOPTING) {
 			send_queue_adopt(&socket->output, priority, *owned, packet.iov_len, sent);
@@ -76,7 +76,7 @@ static int write_stream(struct socket *socket, struct iovec packet, enum send_pr
 }
 
 static bool warning_due(const struct socket *socket) {
-	return socket->output.size >> socket->warning_level >= FIRST_WARNING;
+	return socket_unsent(socket) >> socket->warning_level >= FIRST_WARNING;
 }
 
 static void run_flush(const struct net_command *command) {
@@ -110,10 +110,10 @@ static int write_packet(int id, struct iovec packet, enum send_priority priority
 		socket_unlock(socket);
 		return net_fail("socket %d: %s", id, cause);
 	}
-	bool was_idle = socket->output.size == 0;
+	bool was_idle = socket_unsent(socket) == 0;
 	int result = socket->kind == SOCKET_UDP ? datagram_write(socket, packet.iov_base, packet.iov_len, priority, to)
 	                                        : write_stream(socket, packet, priority, owned);
-	bool needs_flush = (was_idle && socket->output.size > 0) || socket->write_error != 0 || warning_due(socket);
+	bool needs_flush = (was_idle && socket_unsent(socket) > 0) || socket->write_error != 0 || warning_due(socket);
 	bool post = needs_flush && socket->write_state == WRITE_OPEN;
 	if (post) {
 		socket_set_write_state(socket, WRITE_FLUSH_POSTED);
@@ -150,13 +150,13 @@ static void flush_stream(struct socket *socket) {
 	struct iovec chunks[CHUNKS_PER_WRITE];
 	int count = send_queue_peek(&socket->output, chunks, CHUNKS_PER_WRITE);
 	size_t written = write_chunks(socket, chunks, count);
-	send_queue_consume(&socket->output, socket->write_error == 0 ? written : socket->output.size);
+	send_queue_consume(&socket->output, socket->write_error == 0 ? written : socket_unsent(socket));
 }
 
 // The `ud` of the WARNING to send: the KB that are queued, or 0 once the queue is empty again. -1 if none is due.
 static int next_warning(struct socket *socket) {
 	ASSERT(socket_is_locked(socket));
-	size_t size = socket->output.size;
+	size_t size = socket_unsent(socket);
 	if (warning_due(socket)) {
 		while (warning_due(socket)) {
 			socket->warning_level++;
@@ -197,15 +197,15 @@ void output_flush(struct socket *socket) {
 	if (socket->write_state == WRITE_FLUSH_POSTED) {
 		socket_set_write_state(socket, WRITE_OPEN);
 	}
-	if (socket->output.size > 0 && socket->peer_state != PEER_CONNECTING) {
+	if (socket_unsent(socket) > 0 && socket->peer_state != PEER_CONNECTING) {
 		if (socket->kind == SOCKET_UDP) {
 			datagram_flush(socket);
 		} else {
 			flush_stream(socket);
 		}
 	}
-	ASSERT(socket->write_error == 0 || socket->output.size == 0);
-	socket->is_unflushed = socket->output.size > 0;
+	ASSERT(socket->write_error == 0 || socket_unsent(socket) == 0);
+	socket->is_unflushed = socket_unsent(socket) > 0;
 	int warning = next_warning(socket);
 	int error = socket->write_error;
 	socket_unlock(socket);

@@ -30,7 +30,7 @@ static void mark_if_due(struct socket *socket, unsigned index) {
 	}
 	uint64_t token = (uint64_t)socket_id(socket) << 32 | (uint64_t)backlog->epoch << 16 | index;
 	if (skynet_when_reached(backlog->service, reached, token)) {
-		backlog->marked = backlog->waiting;
+		backlog->marked = backlog->waiting < UINT32_MAX ? (uint32_t)backlog->waiting : UINT32_MAX;
 	} else {
 		backlog->waiting = 0;
 	}

@@ -9,10 +9,18 @@
 enum send_priority { SEND_HIGH, SEND_LOW, SEND_PRIORITIES };
 
 // Chunks end only where packets do, and a partly sent chunk is always the first of SEND_HIGH: so no packet is split.
-struct send_queue {
+struct send_lists {
 	struct send_chunk *last[SEND_PRIORITIES]; // each list is a ring: the first chunk follows the last
 	size_t size;
 };
+
+struct send_queue {
+	struct send_lists *lists; // NULL while the queue is empty, as it is for most sockets
+};
+
+static inline size_t send_queue_size(const struct send_queue *queue) {
+	return queue->lists != NULL ? queue->lists->size : 0;
+}
 
 // Queues a copy, in the same chunk as the packet before if that has room. False when memory is short.
 bool send_queue_copy(struct send_queue *queue, enum send_priority priority, const void *bytes, size_t size);

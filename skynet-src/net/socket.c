@@ -12,6 +12,10 @@
 #include <string.h>
 #include <unistd.h>
 
+// Sockets share these locks. That cannot deadlock, because a thread locks one socket at a time.
+enum { LOCK_COUNT = 1024 };
+static pthread_mutex_t locks[LOCK_COUNT];
+
 static struct id_table table;
 static struct skynet_socket_census past_traffic; // the socket thread's
 static _Thread_local const struct socket *locked_socket;
@@ -21,7 +25,19 @@ static struct {
 	struct list_node records;
 } free_list = {.records = {&free_list.records, &free_list.records}};
 
+static void create_locks(void) {
+	for (size_t i = 0; i < LOCK_COUNT; i++) {
+		pthread_mutex_init(&locks[i], NULL);
+	}
+}
+
+static pthread_mutex_t *lock_of(const struct socket *socket) {
+	return &locks[(uintptr_t)socket / sizeof *socket % LOCK_COUNT];
+}
+
 struct socket *socket_new(enum socket_kind kind, int fd) {
+	static pthread_once_t locks_created = PTHREAD_ONCE_INIT;
+	pthread_once(&locks_created, create_locks);
 	spinlock_lock(&free_list.lock);
 	struct list_node *reused = list_shift(&free_list.records);
 	spinlock_unlock(&free_list.lock);
@@ -34,13 +50,11 @@ struct socket *socket_new(enum socket_kind kind, int fd) {
 		socket->forwarded = 0;
 	} else {
 		socket = node_memory_grow(NULL, 0, sizeof *socket);
-		pthread_mutex_init(&socket->lock, NULL);
 	}
 	socket->kind = kind;
 	socket->fd = fd;
 	socket->substitute_fd = -1;
 	list_init(&socket->by_owner);
-	list_init(&socket->timer);
 	return socket;
 }
 
@@ -68,14 +82,14 @@ struct socket *socket_find_and_lock(int id) {
 
 void socket_lock(struct socket *socket) {
 	ASSERT(locked_socket == NULL);
-	pthread_mutex_lock(&socket->lock);
+	pthread_mutex_lock(lock_of(socket));
 	locked_socket = socket;
 }
 
 void socket_unlock(struct socket *socket) {
 	ASSERT(socket_is_locked(socket));
 	locked_socket = NULL;
-	pthread_mutex_unlock(&socket->lock);
+	pthread_mutex_unlock(lock_of(socket));
 }
 
 bool socket_is_locked(const struct socket *socket) {
@@ -100,9 +114,25 @@ static bool may_enter(const struct socket *socket, enum socket_state next) {
 	return false;
 }
 
+static void free_timer(struct socket *socket) {
+	if (socket->timer != NULL) {
+		list_remove(&socket->timer->node);
+		free(socket->timer);
+		socket->timer = NULL;
+	}
+}
+
 void socket_set_state(struct socket *socket, enum socket_state state) {
 	ASSERT(net_on_socket_thread && may_enter(socket, state));
-	list_remove(&socket->timer);
+	if (state == SOCKET_OPEN) {
+		free_timer(socket);
+	} else if (socket->timer == NULL) {
+		socket->timer = must_malloc(sizeof *socket->timer);
+		*socket->timer = (struct socket_timer){.socket = socket};
+		list_init(&socket->timer->node);
+	} else {
+		list_remove(&socket->timer->node);
+	}
 	socket->state = state;
 }
 
@@ -206,7 +236,7 @@ void socket_destroy(struct socket *socket) {
 	}
 	send_queue_clear(&socket->output);
 	socket_free_connect_request(socket);
-	list_remove(&socket->timer);
+	free_timer(socket);
 	list_remove(&socket->by_owner);
 	spinlock_lock(&free_list.lock);
 	list_append(&free_list.records, &socket->by_owner);
@@ -239,19 +269,20 @@ void socket_schedule(struct socket *socket, enum socket_state state, struct list
 	ASSERT(state != SOCKET_OPEN);
 	socket_set_state(socket, state);
 	uint64_t now = clock_ns();
-	socket->deadline = delay_ms < (UINT64_MAX - now) / NS_PER_MS ? now + delay_ms * NS_PER_MS : UINT64_MAX;
-	ASSERT(list_empty(timers) || CONTAINER_OF(timers->previous, struct socket, timer)->deadline <= socket->deadline);
-	list_append(timers, &socket->timer);
+	struct socket_timer *timer = socket->timer;
+	timer->deadline = delay_ms < (UINT64_MAX - now) / NS_PER_MS ? now + delay_ms * NS_PER_MS : UINT64_MAX;
+	ASSERT(list_empty(timers) ||
+	       CONTAINER_OF(timers->previous, struct socket_timer, node)->deadline <= timer->deadline);
+	list_append(timers, &timer->node);
 }
 
 uint64_t socket_expire(struct list_node *timers, void (*expire)(struct socket *socket)) {
 	while (!list_empty(timers)) {
-		struct socket *socket = CONTAINER_OF(timers->next, struct socket, timer);
-		if (socket->deadline > clock_ns()) {
-			return socket->deadline;
+		struct socket_timer *timer = CONTAINER_OF(timers->next, struct socket_timer, node);
+		if (timer->deadline > clock_ns()) {
+			return timer->deadline;
 		}
-		expire(socket);
-		ASSERT(timers->next != &socket->timer);
+		expire(timer->socket);
 	}
 	return UINT64_MAX;
 }

@@ -68,10 +68,10 @@ enum ONE_BYTE write_state {
 
 // An upper bound on the socket's input that waits in one mailbox. pressure.c explains it.
 struct backlog {
-	size_t waiting;
-	size_t marked;    // the part of `waiting` that is ahead of our marker in the mailbox; 0 without a marker
-	uint32_t service; // whose mailbox
-	uint16_t epoch;   // changes at each reset, so that an older marker is ignored
+	uint64_t waiting : 48;
+	uint64_t epoch : 16; // changes at each reset, so that an older marker is ignored
+	uint32_t marked;     // at least this much of `waiting` is ahead of our marker in the mailbox; 0 without a marker
+	uint32_t service;    // whose mailbox
 };
 
 enum { BACKLOG_OWNER, BACKLOG_FORWARDED, BACKLOGS };
@@ -92,13 +92,19 @@ struct connect_request {
 	char host[];
 };
 
+struct socket_timer {
+	struct list_node node; // in the list that belongs to the socket's `state`
+	struct socket *socket;
+	uint64_t deadline;
+};
+
 enum { SEND_LIMIT_PASSED = -1 }; // a `write_error` besides the errno values
 
-// Records are reused and never freed, as id_table requires. A node may have 100,000, so the fields leave few gaps.
+// Records are reused and never freed, as id_table requires. A node may have 100,000, so what few of them need is
+// behind pointers.
 struct socket {
 	struct id_entry entry; // cleared under the lock
 	atomic_uint forwarded; // bytes that the owner has forwarded and BACKLOG_FORWARDED does not count yet; any thread
-	pthread_mutex_t lock;  // held during writes, so reading must not need it
 
 	// Fixed before the socket is first polled.
 	enum socket_kind kind;
@@ -115,9 +121,10 @@ struct socket {
 	enum write_state write_state;
 	uint8_t warning_level; // the owner is warned when output passes FIRST_WARNING << this; 0 before the first warning
 	struct address peer;   // for a listener, its own address. Other threads change it only in a UDP socket
-	int write_error;       // once set, `output` stays empty
+	int16_t write_error;   // once set, `output` stays empty
 	struct send_queue output;
-	uint64_t bytes_written, write_time;
+	uint64_t bytes_written;
+	uint32_t write_time; // the low bits of skynet_now, as is read_time
 
 	// The socket thread's.
 	enum socket_state state;
@@ -126,11 +133,11 @@ struct socket {
 	bool is_unflushed; // the last flush left some output
 	uint32_t owner;
 	uint32_t splitter; // the service that splits the input into packets, or 0; a connection gets its listener's
-	uint64_t bytes_read, read_time;
+	uint32_t read_time;
+	uint64_t bytes_read;
 	struct backlog backlogs[BACKLOGS];
-	struct list_node by_owner; // in owner.c's table, or in the list of free records
-	struct list_node timer;    // in the list that belongs to `state`
-	uint64_t deadline;
+	struct list_node by_owner;       // in owner.c's table, or in the list of free records
+	struct socket_timer *timer;      // NULL in SOCKET_OPEN
 	struct connect_request *connect; // while PEER_CONNECTING
 };
 
@@ -149,7 +156,8 @@ static inline int socket_id(const struct socket *socket) {
 	return socket->entry.id;
 }
 
-// Locking. Any thread, and a thread locks one socket at a time.
+// Locking. Any thread, and a thread locks one socket at a time. The lock is held during writes, so reading must not
+// need it.
 
 // NULL if there is none.
 struct socket *socket_find_and_lock(int id);
@@ -159,6 +167,11 @@ void socket_unlock(struct socket *socket);
 
 // Whether this thread holds the lock. For assertions.
 bool socket_is_locked(const struct socket *socket);
+
+// Under the lock.
+static inline size_t socket_unsent(const struct socket *socket) {
+	return send_queue_size(&socket->output);
+}
 
 // States.
 
