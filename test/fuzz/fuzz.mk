@@ -13,7 +13,8 @@ FUZZ_PROGRAMS := $(LUA_FUZZ_PROGRAMS) $(SERVICE_FUZZ_PROGRAMS)
 FUZZED_LIBRARIES := $(call in_lualib_src,bson cluster crypt netpack pack sproto websocket) lualib-src/socket/buffer.c \
 	skynet-src/vm/fill.c skynet-src/vm/walk.c
 FUZZ_SUPPORT := $(patsubst %,test/fuzz/%.c,fuzz runtime runtime_rest $(if $(filter fuzz,$(SANITIZE)),,replay))
-FUZZ_LDFLAGS := $(if $(filter fuzz,$(SANITIZE)),-fsanitize=fuzzer) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
+FUZZ_LDFLAGS := $(if $(filter fuzz,$(SANITIZE)),-fsanitize=fuzzer) \
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=clock_gettime
 
 # Lua without its hooks, since there is no runtime here. For fuzzing, AddressSanitizer checks its accesses too.
 FUZZ_LUA := $(if $(filter fuzz,$(SANITIZE)),$(LUA_PARTS:%=$(BUILD)/plain-lua/%.o),3rd/lua/liblua.a)

@@ -9,6 +9,7 @@
 #include "skynet_socket.h"
 
 #include <stdarg.h>
+#include <time.h>
 
 enum { FREE_BYTES = 32 * 1024, BYTES_PER_INPUT_BYTE = 128, MOST_TEXT = 256 };
 
@@ -41,6 +42,14 @@ static void record(const void *bytes, size_t size) {
 
 static int slot_of(int socket) {
 	return socket > 0 && socket <= LISTENER ? socket : 0;
+}
+
+int __real_clock_gettime(clockid_t clock, struct timespec *now);
+
+// The linker's --wrap leads here. Time stands still for the service, so that its input alone decides what it does.
+int __wrap_clock_gettime(clockid_t clock, struct timespec *now) {
+	*now = (struct timespec){0};
+	return run.callback != NULL ? 0 : __real_clock_gettime(clock, now);
 }
 
 // Services

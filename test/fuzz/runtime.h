@@ -1,4 +1,4 @@
-// Stands in for the runtime around one C service, with no thread or socket, and plays a fuzzer's input to it.
+// Stands in for the runtime around one C service, with no thread, socket or clock, and plays a fuzzer's input to it.
 //
 // An input is a series of steps, parted by "~~". A step's first byte is its kind. These are known here, and their
 // second byte picks one of a few sockets:
