@@ -49,7 +49,8 @@ class Example(servers.TestCase):
 
     def test_an_outage_loses_nothing(self):
         daemon, client = self.start_example()
-        daemon.expect_log("Connection refused")
+        # Redis listens before it has read its file, and meanwhile refuses each command. That save is tried again too.
+        daemon.expect_log("Connection refused|LOADING Redis is loading")
         client.ask("ann 5")
         self.redis.kill()
         self.assertEqual([client.ask("bob 1"), client.ask("ann 1")], ["try again later", "ann has 6 gold"])
