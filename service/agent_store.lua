@@ -15,6 +15,7 @@ local figures = skynet.getenv "observer" and require "agent_manager.internal.sto
 
 -- Ticks before a lane's next attempt, by its failures in a row.
 local PAUSES = { 0, 1, 5, 10, 25, 50 }
+local STORED = skynet.packstring "stored"
 local LOG_LIMIT = { lines = 2, seconds = 30 }
 
 ---@class agent_store.LaneState
@@ -65,6 +66,14 @@ local host = {
 			skynet.send(".agent_router", "lua", manager, nil, notice, ...)
 		else
 			log("no manager", ("posts wait for the durable manager %q, which this node does not have"):format(manager))
+		end
+	end,
+	confirm = function(source, session)
+		skynet._answer(source, session, STORED)
+	end,
+	responder = function(source, session)
+		return function(_, ...) -- a commit is never failed, and never asks whether its sender lives
+			skynet._answer(source, session, skynet.pack(...))
 		end
 	end,
 	now = function()
@@ -209,8 +218,8 @@ end
 ---@param items? agent_manager.Change the posts and reminders of a packed commit
 function command.commit(source, commit, items)
 	commit = items and commits.unpack(commit, items) or commit
-	local respond = skynet.response()
-	scheduler:commit(commit, figures and figures.time_commit(respond) or respond, source)
+	local _, session = skynet._take_request()
+	scheduler:commit(commit, figures and figures.time_commit(host.responder(source, session)) or session, source)
 end
 
 function command.cancel(source, manager, id)

@@ -27,7 +27,7 @@ end
 function Store.new(node)
 	local sim, world = node.sim, node.sim.world
 	local self = setmetatable(world:new_peer(node.machine), Store)
-	self.sim, self.world, self.sleepers = sim, world, {}
+	self.sim, self.world, self.sleepers, self.responds = sim, world, {}, {}
 	local host = { new_writer = sim.new_writer }
 
 	function host.wake(lane)
@@ -39,6 +39,14 @@ function Store.new(node)
 
 	function host.notify(_, notice, ...)
 		node.manager[notice](...)
+	end
+
+	function host.responder(_, session)
+		return self.responds[session]
+	end
+
+	function host.confirm(_, session)
+		self.responds[session](true, "stored")
 	end
 
 	function host.now()
@@ -55,7 +63,8 @@ end
 local commands = {}
 
 function commands.commit(self, caller, respond, commit, items)
-	self.scheduler:commit(items and commits.unpack(commit, items) or commit, respond, caller)
+	table.insert(self.responds, respond)
+	self.scheduler:commit(items and commits.unpack(commit, items) or commit, #self.responds, caller)
 end
 
 function commands.cancel(self, caller, _, manager, id)

@@ -3,7 +3,7 @@
 -- The operations on one agent form a chain in their order of arrival, and only the first is under way. That one goes
 -- through steps: reading the record, reading the inbox, or writing a commit. Each kind of step has a queue.
 --
--- A chain's key is a hash of the manager and the id. Agents with the same hash share a chain, which only costs them time.
+-- A chain's key is a hash of the manager and the id. Agents with one hash share a chain, which only costs time.
 
 ---@class agent_store.Operation
 ---@field kind agent_store.Steps

@@ -11,7 +11,7 @@ local operations = require "agent_manager.internal.store.operations"
 ---@field bytes integer
 ---@field agents integer[] the keys of their chains
 ---@field commits agent_store.PackedCommit[]
----@field responds agent_store.Respond[]
+---@field responds any[] as Scheduler:commit takes them
 ---@field senders any[]
 ---@field ops? table<integer, agent_store.Operation> by place. Set once the group is sent
 local groups = {}
@@ -27,7 +27,7 @@ end
 ---@param place integer
 ---@return agent_store.Operation
 local function make_operation(scheduler, group, place)
-	local op = operations.new_commit(group.commits[place], group.responds[place], group.senders[place])
+	local op = operations.new_commit(scheduler.host, group.commits[place], group.responds[place], group.senders[place])
 	op.agent, op.write, op.is_sent = group.agents[place], op.commit, group.ops ~= nil
 	scheduler.chains[op.agent] = op
 	return op
@@ -75,13 +75,18 @@ end
 ---@param before integer how many commits the batch has before the group's
 function groups.on_written(scheduler, group, conflicts, before)
 	local firsts, agents, responds, ops = scheduler.chains, group.agents, group.responds, assert(group.ops)
+	local senders, confirm = group.senders, scheduler.host.confirm
 	for place = 1, group.count do
-		local conflict = conflicts[before + place]
+		local conflict, respond = conflicts[before + place], responds[place]
 		if conflict or ops[place] then
 			operations.COMMIT.on_written(scheduler, groups.operation_at(scheduler, group, place), conflict)
 		else
 			firsts[agents[place]] = nil
-			responds[place](true, "stored")
+			if type(respond) == "number" then
+				confirm(senders[place], respond)
+			else
+				respond(true, "stored")
+			end
 		end
 	end
 end

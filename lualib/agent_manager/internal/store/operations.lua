@@ -61,11 +61,13 @@ local COMMIT = {
 	end,
 }
 
+---@param host agent_store.Host
 ---@param commit agent_store.Commit|agent_store.PackedCommit
----@param respond agent_store.Respond
+---@param respond agent_store.Respond|integer
 ---@param sender? any
 ---@return agent_store.Operation
-local function new_commit(commit, respond, sender)
+local function new_commit(host, commit, respond, sender)
+	respond = type(respond) == "number" and host.responder(sender, respond) or respond --[[@as agent_store.Respond]]
 	commit = type(commit) == "string" and commits.unpack(commit) or commit --[[@as agent_store.Commit]]
 	return {
 		kind = COMMIT,

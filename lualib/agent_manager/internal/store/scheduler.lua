@@ -28,6 +28,8 @@ local NONE = {}
 ---@class agent_store.Host none of its functions may block
 ---@field wake fun(lane: agent_store.Lane) the lane has work
 ---@field notify fun(manager: string, notice: "stored_posts"|"stored_reminder", ...)
+---@field confirm fun(sender: any, session: integer) answers "stored"
+---@field responder fun(sender: any, session: integer): agent_store.Respond
 ---@field now fun(): integer Unix time in microseconds
 ---@field new_writer fun(): integer
 
@@ -65,12 +67,12 @@ end
 ---Answers "stored"; "cancelled", the version to go on from, and the cause if the commit was too large for the store; or
 ---"stale" and whether it may have been stored.
 ---@param commit agent_store.Commit|agent_store.PackedCommit
----@param respond agent_store.Respond
+---@param respond agent_store.Respond|integer or the session of the sender's request, which makes no garbage
 ---@param sender? any for `cancel`
 function Scheduler:commit(commit, respond, sender)
 	local agent = type(commit) == "string" and hash_agent_of(commit)
 	if not agent or self.chains[agent] then
-		return submit(self, operations.new_commit(commit, respond, sender))
+		return submit(self, operations.new_commit(self.host, commit, respond, sender))
 	end
 	---@cast commit agent_store.PackedCommit
 	local group = self.group
