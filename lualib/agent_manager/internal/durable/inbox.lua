@@ -2,6 +2,7 @@
 --
 -- One delivery reads the inbox once. Only while an item is between two tries does it read again, so that reminders stay
 -- on time. The posts behind such a post wait for it: nothing says which of them have the same sender.
+local core = require "skynet.core"
 local items = require "agent_manager.internal.durable.items"
 local jobs = require "agent_manager.internal.jobs"
 local once_stored = require "agent_manager.internal.durable.once_stored"
@@ -135,6 +136,9 @@ local function read()
 	local now, ticks = skynet.starttime() * 1000 + skynet.now() * 10, jobs.wait_timeout * 100
 	local ok, contents =
 		pcall(skynet.timedcall, ticks, ".agent_store", "lua", "inbox", pipeline.manager, pipeline.id, now, read_limit)
+	if not ok and read_limit == FEWEST_IN_A_READ and not core.call_failure() then
+		error(contents, 0) -- the agent's own memory is full. Only its end mends that, and lets the manager count a death
+	end
 	read_limit = ok and read_limit or FEWEST_IN_A_READ
 	return ok and contents or nil
 end
