@@ -83,7 +83,7 @@ static void assert_queued(const struct send_queue *queue, int chunk_count, const
 		strncat(text, chunks[i].iov_base, chunks[i].iov_len);
 	}
 	assert_string_equal(text, wanted);
-	assert_int_equal(queue->size, strlen(wanted));
+	assert_int_equal(send_queue_size(queue), strlen(wanted));
 }
 
 static void a_partly_sent_low_packet_finishes_first(void **state) {
