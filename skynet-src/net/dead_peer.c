@@ -66,17 +66,30 @@ uint64_t dead_peer_expire(void) {
 	return next_sweep;
 }
 
+static struct watch *watch_of(struct socket *socket) {
+	for (struct list_node *node = watches.next; socket->is_watched && node != &watches; node = node->next) {
+		struct watch *watch = CONTAINER_OF(node, struct watch, node);
+		if (watch->id == socket_id(socket)) {
+			return watch;
+		}
+	}
+	struct watch *watch = must_malloc(sizeof *watch);
+	*watch = (struct watch){.id = socket_id(socket)};
+	list_append(&watches, &watch->node);
+	socket->is_watched = true;
+	return watch;
+}
+
 static void run_watch_host(const struct net_command *command) {
 	struct socket *socket = socket_find(command->id);
 	if (socket == NULL || socket->kind != SOCKET_TCP) {
 		return;
 	}
 	options_set(socket, (struct tcp_options){.probe_seconds = (int)command->number});
+	struct watch *watch = watch_of(socket);
 	// Leave time for two sweeps: one may come just before the limit, and the next may be late.
-	uint32_t limit_ms = (uint32_t)command->number * 1000 - 2 * SWEEP_MS;
-	struct watch *watch = must_malloc(sizeof *watch);
-	*watch = (struct watch){.id = command->id, .limit_ms = limit_ms};
-	list_append(&watches, &watch->node);
+	watch->limit_ms = (uint32_t)command->number * 1000 - 2 * SWEEP_MS;
+	watch->next_check = 0;
 }
 
 void skynet_socket_watch_host(int id, int seconds) {

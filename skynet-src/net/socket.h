@@ -129,8 +129,9 @@ struct socket {
 	// The socket thread's.
 	enum socket_state state;
 	enum read_state read_state;
-	uint8_t polled;    // the flags that the poller has
-	bool is_unflushed; // the last flush left some output
+	uint8_t polled;        // the flags that the poller has
+	bool is_unflushed : 1; // the last flush left some output
+	bool is_watched : 1;   // by dead_peer.c
 	uint32_t owner;
 	uint32_t splitter; // the service that splits the input into packets, or 0; a connection gets its listener's
 	uint32_t read_time;

@@ -47,6 +47,14 @@ class VanishedHost(cluster.TestCase):
         self.client.do("while not channels.idle.__sock.ended do skynet.sleep(1) end")
         self.assertRegex(self.client.run('ask("idle", "hello")'), "^connect ")
 
+    def test_a_later_limit_replaces_the_first(self):
+        self.client.do('require("skynet.socketdriver").watch_host(channels.writing.__sock[1], 600)')
+        ip(self.server, "address del 192.0.2.2/24 dev cable")
+        self.client.do('skynet.fork(ask, "writing", "hello")')
+        self.assertRegex(self.client.run('ask("waiting", "hello")'), "^lost ")
+        self.client.do("skynet.sleep(100)")  # two more sweeps
+        self.assertEqual(self.client.run("channels.writing.__sock.ended"), "false")
+
     def test_a_server_that_does_not_read_is_spared(self):
         self.client.daemon.expect_log("bytes need to send out")
         self.client.do('channels.unread:request(("x"):rep(16 << 20)) skynet.sleep(500)')
