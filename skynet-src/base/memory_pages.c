@@ -27,6 +27,7 @@ enum {
 	LARGE_POOL_PAGES = 32 * REGION_PAGES, // from this size on, filled pages stay when the pool stops growing
 	LEAST_RESERVE_PAGES = 256,
 	CACHED_PAGES = 64,
+	REGION_BUCKETS = 512,
 };
 
 // The kinds of free pages.
@@ -47,6 +48,7 @@ struct region {
 		struct list_node node; // in the stock's list, unless `pages` is empty
 		struct page_set pages;
 	} shares[STOCK_COUNT];
+	struct region *next_in_bucket;
 };
 
 static struct {
@@ -63,10 +65,29 @@ static struct {
                      {&pool.shares[FILLED], &pool.shares[FILLED]},
                      {&pool.shares[ABSENT], &pool.shares[ABSENT]}}};
 
+// A hash table of all regions, by address. Under the pool's lock.
+static struct region *regions[REGION_BUCKETS];
+
 // Stocks
 
 static struct region *region_of(const void *address) {
 	return (struct region *)((const char *)address - (uintptr_t)address % REGION_BYTES);
+}
+
+// The link that points to the region, or else the NULL at the end of its bucket.
+static struct region **link_to(const struct region *region) {
+	struct region **link = &regions[(uintptr_t)region / REGION_BYTES % REGION_BUCKETS];
+	while (*link != NULL && *link != region) {
+		link = &(*link)->next_in_bucket;
+	}
+	return link;
+}
+
+bool pages_contain(const void *address) {
+	spinlock_lock(&pool.lock);
+	bool contains = *link_to(region_of(address)) != NULL;
+	spinlock_unlock(&pool.lock);
+	return contains;
 }
 
 static char *page_at(struct region *region, size_t index) {
@@ -131,6 +152,7 @@ static bool add_region(enum stock stock) {
 	}
 	*region = (struct region){0}; // takes the page fault outside the lock
 	spinlock_lock(&pool.lock);
+	*link_to(region) = region;
 	for (size_t index = 1; index < REGION_PAGES; index++) {
 		put(stock, page_at(region, index));
 	}
@@ -176,6 +198,7 @@ static size_t release_share(enum stock stock) {
 	bool is_empty = pages.count + region->shares[ABSENT].pages.count == USABLE_PAGES;
 	if (is_empty) {
 		take_share(region, ABSENT);
+		*link_to(region) = region->next_in_bucket;
 	}
 	spinlock_unlock(&pool.lock);
 	if (is_empty) {

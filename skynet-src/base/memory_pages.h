@@ -2,6 +2,7 @@
 #ifndef BASE_MEMORY_PAGES_H
 #define BASE_MEMORY_PAGES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 // A page's size and its alignment. The pool works only on a system whose own pages have this size.
@@ -14,6 +15,9 @@ void *pages_take_used(void);
 void *pages_take_new(void);
 
 void pages_give_back(void *page);
+
+// Whether the address is in one of the pool's pages. It takes the pool's lock.
+bool pages_contain(const void *address);
 
 // Empties the calling thread's cache, so that its pages can return to the system.
 void pages_flush_cache(void);

@@ -1,6 +1,7 @@
 // Finds jemalloc's own functions, and builds skynet_lalloc on them.
 #include "base/memory_raw.h"
 
+#include "base/memory.h"
 #include "os/system.h"
 #include "skynet_malloc.h"
 
@@ -14,6 +15,10 @@ void *skynet_lalloc(void *block, size_t old_size, size_t new_size) {
 		return NULL;
 	}
 	return realloc(block, new_size);
+}
+
+void *memory_resize_unsized(void *block, size_t new_size) {
+	return skynet_lalloc(block, 0, new_size);
 }
 
 #else
@@ -89,6 +94,7 @@ static void *allocate_first(size_t size, int flags) {
 	is_looking = true;
 	look_up(RTLD_NEXT, "rallocx", (void *)&jemalloc.rallocx);
 	look_up(RTLD_NEXT, "xallocx", (void *)&jemalloc.xallocx);
+	look_up(RTLD_NEXT, "sallocx", (void *)&jemalloc.sallocx);
 	look_up(RTLD_NEXT, "sdallocx", (void *)&jemalloc.sdallocx);
 	look_up(RTLD_NEXT, "mallocx", (void *)&jemalloc.mallocx);
 	start_clock();
@@ -120,6 +126,10 @@ void *skynet_lalloc(void *block, size_t old_size, size_t new_size) {
 		return NULL;
 	}
 	return raw_resize(block, old_size, new_size);
+}
+
+void *memory_resize_unsized(void *block, size_t new_size) {
+	return skynet_lalloc(block, block != NULL ? jemalloc.sallocx(block, 0) : 0, new_size);
 }
 
 #endif

@@ -11,6 +11,7 @@ extern struct jemalloc {
 	void *(*mallocx)(size_t size, int flags);
 	void *(*rallocx)(void *allocation, size_t size, int flags);
 	size_t (*xallocx)(void *allocation, size_t size, size_t extra, int flags);
+	size_t (*sallocx)(const void *allocation, int flags);
 	void (*sdallocx)(void *allocation, size_t size, int flags);
 } jemalloc;
 

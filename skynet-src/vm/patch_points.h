@@ -111,6 +111,8 @@ int tuning_format_integer(char *buffer, lua_Integer value);
 	(luai_likely((g)->frealloc == vm_allocate && ((block) != NULL || (old_size) != LUA_TUSERDATA))                     \
 	     ? vm_allocate_inline((g)->ud, block, old_size, new_size)                                                      \
 	     : (g)->frealloc((g)->ud, block, old_size, new_size))
+// What lua_getallocf gives.
+#define luai_publicallocator(allocator) ((allocator) == vm_allocate ? vm_allocate_for_modules : (allocator))
 
 struct global_State;
 void pacing_after_sweep(lua_State *L);

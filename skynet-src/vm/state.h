@@ -38,6 +38,11 @@ void vm_init(struct skynet_vm *vm, struct skynet_context *owner, uint64_t chunks
 // A lua_Alloc. `self` is the struct skynet_vm.
 void *vm_allocate(void *self, void *block, size_t old_size, size_t new_size);
 
+// The lua_Alloc that C modules get. Some of them pass a wrong `old_size`, which most allocators ignore. So its new
+// blocks never come from the state's own heap. It also takes Lua's blocks, since a module may put its own allocator in
+// front.
+void *vm_allocate_for_modules(void *self, void *block, size_t old_size, size_t new_size);
+
 // How many sizes, from SMALLEST_BLOCK up, come from a state's own heap. 0 if all blocks come from skynet_lalloc.
 extern size_t vm_small_sizes;
 
@@ -70,7 +75,7 @@ __attribute__((always_inline)) static inline void *vm_allocate_inline(struct sky
 	return vm_allocate_packed(vm, block, old_size, new_size);
 }
 
-// NULL for a state that skynet_vm_new did not make, or whose allocator has been replaced.
+// NULL for a state that skynet_vm_new did not make, or while a module has replaced its allocator.
 struct skynet_vm *vm_of(lua_State *L);
 
 // Records that the state added code to the cache. More states like it will probably follow, so its strings are worth
