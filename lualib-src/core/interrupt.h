@@ -24,6 +24,8 @@ static inline void interrupt_set_active(struct dispatcher *dispatcher, lua_State
 	struct interrupt *interrupt = &dispatcher->interrupt;
 	lua_State *previous = atomic_load_explicit(&interrupt->active, memory_order_relaxed);
 	atomic_store_explicit(&interrupt->active, thread, memory_order_release); // for a request's load
+	// Stops only the compiler, as a full fence would slow every switch. A request that crosses this very switch may
+	// then wait for the next switch, or for the next request.
 	atomic_signal_fence(memory_order_seq_cst);
 	if (atomic_load_explicit(&interrupt->requests, memory_order_relaxed) != 0 || interrupt->armed != NULL) {
 		interrupt_switch(dispatcher, previous);

@@ -43,7 +43,7 @@ static void move_clock_while_quiet(void) {
 	}
 }
 
-// A timer that repeats costs one turn each time. A service that moved the clock itself would need another.
+// The clock moves between turns. If a service moved it, each timer would cost one more turn, for that service.
 static bool run_turn(struct job *job, struct turn *turn) {
 	bool wants_another = actor_client.run(job, turn);
 	if (!wants_another && sched_own_activity() != NULL) {

@@ -1,10 +1,10 @@
-// The system's clock waits for all earlier instructions before it reads the processor's counter. That is an eighth of a
-// small message. Reading the counter alone costs almost nothing. So each thread adds the counter's ticks to its last
-// reading of the system's clock, and takes a new reading after a short time.
+// The system's clock waits for all earlier instructions before it reads the processor's counter. That takes an eighth
+// of the time of a small message. Reading the counter alone costs almost nothing. So each thread adds the counter's
+// ticks to its last reading of the system's clock, and takes a new reading after a short time.
 //
-// The length of a tick comes from the last two readings. The ticks are counted from before the first until after the
-// second, so the length is never too great, even if the thread was preempted. A counter that jumps or changes speed
-// spoils only the time until the next reading.
+// The length of a tick comes from the last two readings. Ticks are counted from just before the first reading until
+// just after the second. So the length is never overestimated, even if the thread was preempted. If the counter jumps
+// or changes speed, as on another core, the result is wrong by at most READING_LASTS_NS, until the next reading.
 #include "os/quick_clock.h"
 
 #include "os/clock.h"

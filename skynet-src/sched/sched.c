@@ -21,7 +21,7 @@ static void *run_thread(void *worker) {
 	thread_set_name(worker != NULL ? "worker" : "monitor");
 	this_worker = worker;
 	if (worker != NULL) {
-		this_worker->thread = pthread_self(); // set here, because the monitor may signal it before its creator returns
+		this_worker->thread = pthread_self(); // set here, because the worker may read it before thread_start returns
 		worker_run(&pool, worker);
 	} else {
 		monitor_run(&pool);

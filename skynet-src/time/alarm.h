@@ -14,7 +14,7 @@ struct skynet_alarm {
 	uint32_t handle;
 	int session;
 	bool disposable;      // freed when it rings
-	atomic_bool has_rung; // the timer thread's last touch
+	atomic_bool has_rung; // once it is set, the timer thread no longer uses the alarm
 };
 
 // `due_ms` is a value of skynet_now_ms.

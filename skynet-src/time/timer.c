@@ -51,8 +51,9 @@ void skynet_alarm_set(struct skynet_alarm *alarm, uint32_t handle, int session, 
 }
 
 bool skynet_alarm_cancel(struct skynet_alarm *alarm) {
-	ASSERT(!alarm->disposable);                                         // the timer thread may have freed such an alarm
-	if (atomic_load_explicit(&alarm->has_rung, memory_order_acquire)) { // pairs with `take`
+	ASSERT(!alarm->disposable); // the timer thread may have freed such an alarm
+	// Pairs with the release in `take`.
+	if (atomic_load_explicit(&alarm->has_rung, memory_order_acquire)) {
 		return false;
 	}
 	spinlock_lock(&timer.lock);

@@ -64,7 +64,7 @@ static void learn_shape(lua_State *L, struct skynet_shapes *shapes, Table *table
 	sethvalue(L, value_at(L, shapes->first_slot + (int)place), table);
 }
 
-// The collector may have been over the table already.
+// The write barrier: the collector may already have marked the table.
 static inline void note_writes(lua_State *L, Table *table) {
 	if (isblack(table)) {
 		luaC_barrierback_(L, obj2gco(table));

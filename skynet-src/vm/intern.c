@@ -1,8 +1,9 @@
 // The process's set of immortal strings, and the hash seed that all states have in common.
 //
 // With many services, a state's own string table is seldom in the processor's cache, and this set always is. So a state
-// searches here first. Immortal strings are numbered in the order of their creation. A state's `twinless` is how many
-// there were when it last owned no string. It has found each of those here ever since, so it has made no copy of them.
+// searches here first. Immortal strings are numbered in the order of their creation. A state's field `twinless` is how
+// many of them existed when its own string table was last empty. Since then the state has always found those strings
+// here, so it owns no copy of them. For those strings, the state need not search its own table.
 #include "vm/intern.h"
 
 #include "skynet_vm.h"

@@ -37,7 +37,7 @@ void holds_close(lua_State *L);
 #define luai_isonlycopy intern_is_only_copy
 // A cache in front of the state's own cache of the C strings that the API is given. A miss gives NULL.
 #define luai_recallname intern_recall_name
-// Offers that cache the string for a C string, and gives the string back.
+// Lets that cache remember the Lua string that was made from a C string. Gives the Lua string.
 #define luai_remembername intern_remember_name
 // The length of a shared table whose array ends in an empty slot. Lua would search for it, and store a hint.
 #define luai_sharedlength(table) ((lua_Unsigned)(table)->array[(table)->alimit - 1].value_.i)
@@ -63,7 +63,8 @@ TString *twins_new_loose(lua_State *L, const char *text, size_t length);
 // The same for `next`, which also continues from a key that has been removed.
 #define luai_findposition(table, key, absent)                                                                          \
 	(has_twin_mark(table, key) ? twins_find_position(table, key, absent) : (absent))
-// The collector gives up the key of a node without a value. The unused value keeps its hash, for luai_findposition.
+// The collector is about to mark an empty node's key as dead, and may then free the key. The key's hash is saved in the
+// node's unused value, where luai_findposition looks for it.
 #define luai_keydies(node) (keyisshrstr(node) ? (void)(gval(node)->value_.i = keystrval(node)->hash) : (void)0)
 // The table has a new key.
 #define luai_newkey(table, key)                                                                                        \

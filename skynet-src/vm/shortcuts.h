@@ -17,8 +17,9 @@ enum { FOR_ITERATOR, FOR_TABLE, FOR_KEY, FOR_CLOSING, FOR_VARIABLES };
 // Whether C's `/` and `%` give what Lua's `//` and `%` do.
 #define luai_isplaindivision(dividend, divisor) luai_likely((dividend) >= 0 && (divisor) > 0)
 
-// The next instruction's address would depend on the load of this one's distance, and so each round of a loop on the
-// round before. The last distance is nearly always the same, and the processor can go on with it while it compares.
+// A numeric loop jumps back by a distance that is stored in its instruction. So each round would have to wait for that
+// instruction to load. The distance is nearly always the same as last time. So the jump uses a saved copy, and the
+// processor can run ahead while it compares the two.
 #define luai_declareloop volatile int last_distance = 0;
 #define luai_loopdistance(distance)                                                                                    \
 	(luai_unlikely(last_distance != (distance)) ? (void)(last_distance = (distance)) : (void)0, last_distance)
@@ -74,8 +75,8 @@ static inline CallInfo *luai_quickcall(lua_State *L, const CallInfo *caller, Stk
 	return L->ci = frame;
 }
 
-// `next` looks the last key up, to learn where it is. A loop's closing value is nil, which leaves room to remember
-// that. It is only a guess: it starts as garbage, and the table may have changed.
+// `next` must look the last key up to find its node. A loop's closing value is nil, so the unused bytes of that value
+// can store the node's index. The index is only a guess: it starts as garbage, and the table may have changed.
 static inline Value *last_node_of(StkId loop) {
 	return &s2v(loop + FOR_CLOSING)->value_;
 }

@@ -3,8 +3,8 @@
 // Lua compares short strings by address. Shared tables break that rule in two ways. Their mortal strings are not
 // interned at all. And a state may have made its own string before the same text became immortal.
 //
-// Loose strings break the rule too, for speed. A small network packet is a short string that is used once. Interning it
-// would cost several cache misses in the string table, and freeing it as many again. So binary data is not interned.
+// For speed, short strings of binary data are not interned either, and are called *loose*. A small network packet is
+// used only once. Adding it to the string table would cost several cache misses, and so would removing it.
 //
 // The invariant: of two twins that one state can reach, at least one has TWIN_MARK, and so has each table with a marked
 // key. A mortal or loose string is marked from the start, and an interned one by `twins_mark`. Texts are compared only
@@ -71,13 +71,14 @@ const TValue *twins_find_position(const Table *table, const TString *key, const 
 	return found;
 }
 
-// Text has no byte below the tab. Shorter strings than a word stay interned, because they repeat too often.
+// A string is binary if one of its first 8 bytes is less than a tab. No name in Lua code has such a byte, so the parser
+// can still compare names by address. Strings of fewer than 8 bytes stay interned, because they repeat too often.
 bool twins_is_binary(const char *text, size_t length) {
 	if (length < sizeof(uint64_t)) {
 		return false;
 	}
 	const uint64_t ones = UINT64_MAX / UINT8_MAX, word = word_before(text + sizeof word);
-	// Subtracting sets the top bit of the first byte that is less.
+	// Tests all 8 bytes at once. The subtraction sets a byte's top bit if that byte is less than a tab.
 	return ((word - ones * '\t') & ~word & ones << (CHAR_BIT - 1)) != 0;
 }
 
@@ -88,7 +89,7 @@ TString *twins_new_loose(lua_State *L, const char *text, size_t length) {
 	string->extra = 0;
 	string->shrlen = (lu_byte)length;
 	string->hash = luaS_hash(text, length, G(L)->seed);
-	string->u.hnext = string;
+	string->u.hnext = string; // see luai_isloose
 	char *contents = (char *)object + offsetof(TString, contents);
 	memcpy(contents, text, length);
 	contents[length] = '\0';

@@ -59,7 +59,8 @@ static bool has_pairs(lua_State *L, const Table *metatable) {
 	}
 }
 
-// Lua would look for the key 1, which takes a division. Most tables are small, and have no integer key at all.
+// luaH_getn looks up the key 1, and hashing an integer costs a division. Most tables are small, and have no integer
+// key.
 static inline lua_Unsigned length_of(Table *table) {
 	bool may_have_items = table->array != NULL || sizenode(table) > FEW_NODES;
 	for (int i = 0; i < sizenode(table) && !may_have_items; i++) {
