@@ -30,10 +30,18 @@ static struct slice to_slice(lua_State *L, int index, bool may_be_absent) {
 	struct slice slice = {0};
 	if (lua_type(L, index) == LUA_TSTRING) {
 		slice.data = lua_tolstring(L, index, &slice.size);
+		if (slice.size >= SLICE_ABSENT) {
+			luaL_error(L, "a commit has a string of 4 GB");
+		}
 	} else if (!may_be_absent || lua_toboolean(L, index)) {
 		luaL_error(L, "a commit has a %s in the place of a string", luaL_typename(L, index));
 	}
 	return slice;
+}
+
+// The key and the value are on top of the stack.
+static struct field to_field(lua_State *L) {
+	return (struct field){to_slice(L, -2, false), to_slice(L, -1, true)};
 }
 
 // A userdata holds the bytes, so an error leaks nothing.
@@ -45,28 +53,24 @@ struct reader commits_push_fields(lua_State *L, int table) {
 	luaL_checktype(L, fields, LUA_TTABLE);
 	size_t size = 0;
 	for (lua_pushnil(L); lua_next(L, fields); lua_pop(L, 1)) {
-		size += 2 * sizeof(uint32_t) + to_slice(L, -2, false).size + to_slice(L, -1, true).size;
+		size += field_size(to_field(L));
 	}
-	struct buffer bytes = buffer_over(lua_newuserdatauv(L, size, 0), size);
+	char *bytes = lua_newuserdatauv(L, size, 0), *end = bytes;
 	for (lua_pushnil(L); lua_next(L, fields); lua_pop(L, 1)) {
-		const struct field field = {to_slice(L, -2, false), to_slice(L, -1, true)};
-		if (!buffer_has_room(&bytes, 2 * sizeof(uint32_t) + field.key.size + field.value.size) ||
-		    !field_append(&bytes, field)) {
-			luaL_error(L, "a field is too large");
+		const struct field field = to_field(L);
+		if (field_size(field) > size - (size_t)(end - bytes)) {
+			luaL_error(L, "a finalizer has changed the fields");
 		}
+		end = field_put(end, field);
 	}
 	lua_replace(L, fields);
-	return reader_of(&bytes);
+	return reader_over(bytes, (size_t)(end - bytes));
 }
 
 void commits_push_packed(lua_State *L, const struct packed_commit *commit) {
-	const size_t size = packed_commit_size(commit);
 	luaL_Buffer text;
-	struct buffer bytes = buffer_over(luaL_buffinitsize(L, &text, size), size);
-	if (!packed_commit_append(&bytes, commit)) {
-		luaL_error(L, "a name is too long");
-	}
-	luaL_pushresultsize(&text, size);
+	packed_commit_put(luaL_buffinitsize(L, &text, packed_commit_size(commit)), commit);
+	luaL_pushresultsize(&text, packed_commit_size(commit));
 }
 
 static int pack(lua_State *L) {

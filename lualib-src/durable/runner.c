@@ -117,14 +117,18 @@ static double now(lua_State *L, struct pipeline *pipeline) {
 	return (double)skynet_clock_hpc() / 1e9;
 }
 
-// The message is "commit", the packed commit, and any items, as skynet.pack would write them.
-static bool build_message(struct buffer *message, const struct packed_commit *commit, const struct packed *items) {
+// The message is "commit", the packed commit, and any items, as skynet.pack would write them. NULL for lack of memory.
+static char *new_message(const struct packed_commit *commit, const struct packed *items, size_t *size) {
 	static const uint8_t start[] = {TAG(KIND_SHORT_STRING, 6), 'c', 'o', 'm', 'm', 'i', 't', TAG(KIND_LONG_STRING, 4)};
-	const size_t size = packed_commit_size(commit);
-	const uint32_t length = htole32((uint32_t)size);
-	return size <= UINT32_MAX && buffer_reserve(message, sizeof start + sizeof length + size + items->size) &&
-	       buffer_append(message, start, sizeof start) && buffer_append(message, &length, sizeof length) &&
-	       packed_commit_append(message, commit) && buffer_append(message, items->data, items->size);
+	const uint32_t length = htole32((uint32_t)packed_commit_size(commit)); // a message of 4 GB is never delivered
+	*size = sizeof start + sizeof length + packed_commit_size(commit) + items->size;
+	char *message = malloc(*size);
+	if (message != NULL) {
+		memcpy(message, start, sizeof start);
+		memcpy(message + sizeof start, &length, sizeof length);
+		memcpy(packed_commit_put(message + sizeof start + sizeof length, commit), items->data, items->size);
+	}
+	return message;
 }
 
 static void send_commit(lua_State *L, struct pipeline *pipeline, struct packed_commit *commit, bool has_items) {
@@ -140,17 +144,15 @@ static void send_commit(lua_State *L, struct pipeline *pipeline, struct packed_c
 	}
 	commit->manager = runner->binding.manager;
 	commit->id = runner->binding.id;
-	struct buffer message = {0};
-	const bool is_built = build_message(&message, commit, &items);
+	size_t size;
+	char *message = new_message(commit, &items, &size);
 	packed_release(&items);
-	if (!is_built) {
-		buffer_free(&message);
+	if (message == NULL) {
 		luaL_error(L, "not enough memory");
 	}
 	const int type = PTYPE_RESERVED_LUA | PTYPE_TAG_DONTCOPY | SKYNET_TAG_REQUEST;
 	const int session = new_session(dispatcher);
-	const bool is_sent =
-		skynet_sendname(dispatcher->context, 0, ".agent_store", type, session, message.data, message.size) >= 0;
+	const bool is_sent = skynet_sendname(dispatcher->context, 0, ".agent_store", type, session, message, size) >= 0;
 	runner->call.session = is_sent ? session : 0;
 	if (runner->is_watched || !is_sent) {
 		lua_pushboolean(L, is_sent);

@@ -88,9 +88,13 @@ static void write_field(lua_State *L, struct buffer *output, int key) {
 	check_pack_value(L, ROOT, key, &value);
 	const bool is_stored = has_entry(L, ROOT, key) || has_entry(L, journal_push(L, PART_DEFAULTED), key);
 	const struct field field = {{name.data, name.size}, {is_stored ? value.data : NULL, value.size}};
-	const bool is_written = output == NULL || field_append(output, field);
+	const bool has_room = output == NULL || buffer_reserve(output, field_size(field));
+	if (output != NULL && has_room) {
+		field_put(output->data + output->size, field);
+		output->size += field_size(field);
+	}
 	packed_release(&value);
-	if (!is_written) {
+	if (!has_room) {
 		luaL_error(L, "not enough memory to pack the state");
 	}
 }

@@ -35,27 +35,39 @@ struct packed_commit {
 	struct reader fields;
 };
 
-// Writing. False means a lack of memory, or a slice of 4 GB.
+// Writing. A function that puts something needs room for its size, and returns where that ends. A slice must be shorter
+// than SLICE_ABSENT.
 
-static inline bool slice_append(struct buffer *bytes, struct slice slice) {
-	const uint32_t size = htole32(slice.data != NULL ? (uint32_t)slice.size : SLICE_ABSENT);
-	return slice.size < SLICE_ABSENT && buffer_append(bytes, &size, sizeof size) &&
-	       (slice.data == NULL || buffer_append(bytes, slice.data, slice.size));
+static inline size_t slice_size(struct slice slice) {
+	return sizeof(uint32_t) + (slice.data != NULL ? slice.size : 0);
 }
 
-static inline bool field_append(struct buffer *bytes, struct field field) {
-	return slice_append(bytes, field.key) && slice_append(bytes, field.value);
+static inline char *slice_put(char *to, struct slice slice) {
+	const uint32_t size = htole32(slice.data != NULL ? (uint32_t)slice.size : SLICE_ABSENT);
+	memcpy(to, &size, sizeof size);
+	if (slice.data != NULL) {
+		memcpy(to + sizeof size, slice.data, slice.size);
+	}
+	return to + slice_size(slice);
+}
+
+static inline size_t field_size(struct field field) {
+	return slice_size(field.key) + slice_size(field.value);
+}
+
+static inline char *field_put(char *to, struct field field) {
+	return slice_put(slice_put(to, field.key), field.value);
 }
 
 static inline size_t packed_commit_size(const struct packed_commit *commit) {
-	return sizeof commit->head + 2 * sizeof(uint32_t) + commit->manager.size + commit->id.size +
-	       reader_left(&commit->fields);
+	return sizeof commit->head + slice_size(commit->manager) + slice_size(commit->id) + reader_left(&commit->fields);
 }
 
-static inline bool packed_commit_append(struct buffer *bytes, const struct packed_commit *commit) {
-	return buffer_reserve(bytes, packed_commit_size(commit)) &&
-	       buffer_append(bytes, &commit->head, sizeof commit->head) && slice_append(bytes, commit->manager) &&
-	       slice_append(bytes, commit->id) && buffer_append(bytes, commit->fields.next, reader_left(&commit->fields));
+static inline char *packed_commit_put(char *to, const struct packed_commit *commit) {
+	memcpy(to, &commit->head, sizeof commit->head);
+	to = slice_put(slice_put(to + sizeof commit->head, commit->manager), commit->id);
+	memcpy(to, commit->fields.next, reader_left(&commit->fields));
+	return to + reader_left(&commit->fields);
 }
 
 // Reading. False means the end of the bytes, or bytes that are not in this format.
