@@ -105,6 +105,16 @@ int tuning_format_integer(char *buffer, lua_Integer value);
 #define luai_hashsize tuning_hash_size
 #define luai_formatinteger(buffer, size, value) tuning_format_integer(buffer, value)
 
+// New tables
+
+bool new_tables_presize(lua_State *L, Table *table, unsigned array_size, unsigned key_count);
+bool new_tables_add_field(Table *table, TString *key, const TValue *value);
+
+// Each takes over a step, or does nothing and gives false. The first sizes a new table. The second assigns to a short
+// string that is no key of the table, and never raises.
+#define luai_presize new_tables_presize
+#define luai_addfield new_tables_add_field
+
 // Memory
 
 // Calls the state's allocator. A userdata must be aligned as by malloc.

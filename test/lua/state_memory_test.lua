@@ -80,6 +80,45 @@ testing.case("`require` gives the same results from the cache as from the file",
 	end
 end)
 
+testing.case("fields that code assigns by name lie where `rawset` puts them", function()
+	local function entries(object)
+		local list = {}
+		for key, value in next, object do
+			list[#list + 1] = key .. "=" .. value
+			assert(object[key] == value)
+		end
+		return list
+	end
+	for _ in testing.seeds(200) do
+		local lines, expected = { "local t = {}" }, {}
+		for step = 1, math.random(100) do
+			local key = math.random(8) == 1 and -math.random(9) or "field" .. math.random(60)
+			local value = math.random(4) > 1 and step or nil
+			lines[#lines + 1] = ("t[%q] = %s"):format(key, value)
+			rawset(expected, key, value)
+		end
+		testing.equal(entries(assert(load(table.concat(lines, "\n") .. " return t"))()), entries(expected))
+	end
+end)
+
+testing.case("a small service collects less often while it is busy, and not for long after", function()
+	local early, late, after_pause = in_new_service [[
+		-- How many small tables fit between two collections.
+		local function young_size()
+			local count, weak = 0, setmetatable({ {} }, { __mode = "v" })
+			while weak[1] do count = count + #{ 1 } end
+			return count
+		end
+		young_size()
+		local early, late = young_size(), 0
+		while late < 4 * early do late = young_size() end
+		require("skynet").sleep(60)
+		young_size()
+		return early, late, young_size()
+	]]
+	assert(after_pause < late / 2 and early > 0, after_pause)
+end)
+
 testing.case("minor collections pause while they free nothing, and then return", function()
 	local futile, useful, peak = in_new_service [[
 		local collections, live, peak = 0, {}, 0
