@@ -18,6 +18,8 @@
 #include "base/assert.h"
 #include "spinlock.h"
 
+#include <pthread.h>
+
 enum {
 	CAPACITY = PAGE_BYTES - sizeof(struct page),
 	OPENING_BYTES = 256,         // a closed page opens when it has gained this many free bytes
@@ -38,6 +40,26 @@ struct span {
 static struct spinlock common_lock;
 static struct small_heap common = {.open_pages = {&common.open_pages, &common.open_pages},
                                    .closed_pages = {&common.closed_pages, &common.closed_pages}};
+
+static void before_fork(void) {
+	spinlock_lock(&common_lock);
+	pages_before_fork();
+}
+
+static void in_parent(void) {
+	pages_after_fork(false);
+	spinlock_unlock(&common_lock);
+}
+
+static void in_child(void) {
+	pages_after_fork(true);
+	spinlock_unlock(&common_lock);
+}
+
+// A module may fork and go on running Lua: the child must not inherit a lock that another thread held.
+__attribute__((constructor)) static void guard_forks(void) {
+	(void)pthread_atfork(before_fork, in_parent, in_child);
+}
 
 void small_heap_init(struct small_heap *heap) {
 	*heap = (struct small_heap){0};

@@ -226,7 +226,7 @@ static void release_unneeded(void) {
 }
 
 static void *keep(void *unused) {
-	thread_set_name("skynet-pages");
+	thread_set_name("pages");
 	for (uint64_t release_at = PARK_FOREVER;;) {
 		uint64_t now = clock_ns();
 		spinlock_lock(&pool.lock);
@@ -264,6 +264,17 @@ static void unlock_and_call_keeper(bool has_work) {
 	} else if (has_work) {
 		unpark(&pool.keeper);
 	}
+}
+
+void pages_before_fork(void) {
+	spinlock_lock(&pool.lock);
+}
+
+void pages_after_fork(bool in_child) {
+	if (in_child) {
+		pool.has_keeper = pool.keeper_will_release = false;
+	}
+	spinlock_unlock(&pool.lock);
 }
 
 // Each thread's cache

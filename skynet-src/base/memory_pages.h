@@ -22,6 +22,10 @@ bool pages_contain(const void *address);
 // Empties the calling thread's cache, so that its pages can return to the system.
 void pages_flush_cache(void);
 
+// Between these two, no other thread is in the middle of changing the pool.
+void pages_before_fork(void);
+void pages_after_fork(bool in_child);
+
 struct page_totals {
 	size_t taken, resident; // bytes; pages in the caches of threads count as taken
 };

@@ -45,5 +45,9 @@ void mapping_fill(void *start, size_t size) {
 }
 
 void mapping_release(void *start, size_t size) {
+#ifdef __linux__
+	// This splits a huge page now. Otherwise the kernel would keep all of it until the system is short of memory.
+	(void)madvise(start, size, MADV_FREE);
+#endif
 	(void)madvise(start, size, MADV_DONTNEED);
 }
