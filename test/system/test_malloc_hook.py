@@ -10,9 +10,10 @@ local skynet = require "skynet"
 skynet.start(function()
     local module, memory = require "malloc_hook_user", require "skynet.memory"
     local own, total, blocks = module.held(1000000)
+    local listed = module.info()[skynet.self()] == memory.current() -- before the logger has messages of ours to free
     skynet.error("held", own, total >= own, blocks > 1 and blocks < total)
     skynet.error("controls", module.controls())
-    skynet.error("listed", module.info()[skynet.self()] == memory.current())
+    skynet.error("listed", listed)
 end)
 """
 
