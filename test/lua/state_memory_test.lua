@@ -90,6 +90,8 @@ testing.case("fields that code assigns by name lie where `rawset` puts them", fu
 		return list
 	end
 	for _ in testing.seeds(200) do
+		collectgarbage()
+		collectgarbage "stop" -- a collection forgets removed keys, and that changes where they go when they return
 		local lines, expected = { "local t = {}" }, {}
 		for step = 1, math.random(100) do
 			local key = math.random(8) == 1 and -math.random(9) or "field" .. math.random(60)
@@ -98,6 +100,7 @@ testing.case("fields that code assigns by name lie where `rawset` puts them", fu
 			rawset(expected, key, value)
 		end
 		testing.equal(entries(assert(load(table.concat(lines, "\n") .. " return t"))()), entries(expected))
+		collectgarbage "restart"
 	end
 end)
 
