@@ -479,13 +479,26 @@ function accept(incoming)
 	end
 end
 
+---@param payload lightuserdata
+---@param size integer
+---@param session integer
+---@param source integer
+local function on_request(payload, size, session, source)
+	local operation, subject, rest = core.unpack_head(payload, size, 2)
+	-- Most requests are messages for agents that must be loaded. Those skip the steps that would only pass them on.
+	local id = operation == "message" and lifecycle and not (cluster or lifecycle.closing) and ids.check(subject)
+	if id then
+		return lifecycle:request { kind = "message", id = id, source = source, session = session, payload = rest }
+	end
+	local incoming = { operation = operation, subject = subject, rest = rest, source = source, session = session }
+	if not (cluster and cluster.intercept(incoming, payload, size)) then
+		accept(incoming)
+	end
+end
+
 function on_message(message_type, payload, size, session, source)
 	if message_type == PTYPE_LUA then
-		local operation, subject, rest = core.unpack_head(payload, size, 2)
-		local incoming = { operation = operation, subject = subject, rest = rest, source = source, session = session }
-		if not (cluster and cluster.intercept(incoming, payload, size)) then
-			accept(incoming)
-		end
+		on_request(payload, size, session, source)
 	else
 		dispatch_message(message_type, payload, size, session, source)
 	end

@@ -2,6 +2,7 @@
 --
 -- Agents stop in rounds, because a last save may ask for an agent that has already stopped. Each round stops the agents
 -- that had a service when it began. shutdown.lua runs the rounds for all managers together.
+local Records = require "agent_manager.internal.records"
 local ids = require "agent_manager.internal.ids"
 
 ---@class agent_manager.Closing
@@ -51,7 +52,7 @@ function Closing:note_gone(agent)
 	if self.round > 0 and agent.round ~= self.round then
 		self.left = self.left - 1
 	end
-	if not agent.is_saved then
+	if not Records.is_saved(agent) then
 		self:note_unsaved(agent)
 	elseif agent.stop and not self.saved[ids.key(agent.id)] then
 		self.saved[ids.key(agent.id)], self.progress = true, self.progress + 1
@@ -62,7 +63,7 @@ end
 function Closing:give_up(agents)
 	self.has_given_up, self.refuses_loads = true, true
 	for _, agent in pairs(agents) do
-		if agent.address and agent.state ~= "loading" and not agent.is_saved then
+		if agent.address and agent.state ~= "loading" and not Records.is_saved(agent) then
 			self:note_unsaved(agent)
 		end
 	end

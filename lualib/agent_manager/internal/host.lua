@@ -138,6 +138,20 @@ local function finish_load(agent, address, has_posts)
 	end
 end
 
+---@type agent_manager.LoadDone
+local function on_loaded(agent, address, cause, traceback, has_posts)
+	if cause then
+		lifecycle:load_failed(agent, cause, traceback)
+		host.kill(agent)
+	elseif host.enrol then
+		host.enrol(agent, function()
+			finish_load(agent, address, has_posts)
+		end)
+	else
+		finish_load(agent, address, has_posts)
+	end
+end
+
 ---@param agent agent_manager.Record
 ---@param address integer
 ---@param is_plain boolean
@@ -158,18 +172,7 @@ local function on_started(agent, address, is_plain)
 	elseif is_plain then
 		lifecycle:loaded(agent) -- its start function was its load
 	else
-		library.load(agent, settings, function(cause, traceback, has_posts)
-			if cause then
-				lifecycle:load_failed(agent, cause, traceback)
-				host.kill(agent)
-			elseif host.enrol then
-				host.enrol(agent, function()
-					finish_load(agent, address, has_posts)
-				end)
-			else
-				finish_load(agent, address, has_posts)
-			end
-		end)
+		library.load(agent, settings, on_loaded)
 	end
 end
 
@@ -192,7 +195,7 @@ function host.launch(agent)
 			lifecycle:gone(agent, is_plain_or_cause)
 		end
 	end
-	if not core.expect(registry, "lua", on_answer, skynet.pack("launch", agent.id)) then
+	if not skynet._expect(registry, "lua", on_answer, "launch", agent.id) then
 		skynet.timeout(0, on_answer)
 	end
 end

@@ -5,7 +5,7 @@
 ---An id in the form by which ids are compared: 7 and "7" both have the key 7.
 ---@alias agent_manager.Key integer|string
 
-local type = type
+local type, number_type = type, math.type
 
 local ids = {}
 
@@ -13,7 +13,8 @@ local ids = {}
 ---@return agent_manager.Id? id with a whole float made an integer
 ---@return string? problem
 function ids.check(id)
-	local checked = type(id) == "string" and id or math.type(id) and math.tointeger(id)
+	local kind = number_type(id) or type(id)
+	local checked = (kind == "integer" or kind == "string") and id or kind == "float" and math.tointeger(id)
 	if checked then
 		return checked
 	end

@@ -17,12 +17,12 @@ local driver = { MESSAGE_TYPE = PTYPE_AGENT }
 -- it is killed. All that it has acknowledged is stored.
 local is_durable = false
 
-local expect, pack, unpack = core.expect, skynet.pack, skynet.unpack
+local expect, unpack = skynet._expect, skynet.unpack
 
 ---@param address integer
 ---@param on_answer fun(ok?: boolean, payload: lightuserdata, size: integer)
 local function send_order(address, on_answer, ...)
-	if not expect(address, PTYPE_AGENT, on_answer, pack(ORDER, ...)) then
+	if not expect(address, PTYPE_AGENT, on_answer, ORDER, ...) then
 		skynet.timeout(0, on_answer)
 	end
 end
@@ -43,16 +43,17 @@ local function order(agent, done, ...)
 	end, ...)
 end
 
----Gives an order. `done` gets the answer, or the cause if the order raised. It is not called if the agent has died.
+---Gives an order. `done` gets the agent, its address, and then the answer, or the cause if the order raised. It is not
+---called if the agent has died.
 ---@param agent agent_manager.Record
----@param done fun(cause?: string, traceback?: string, ...)
+---@param done fun(agent: agent_manager.Record, address: integer, cause?: string, traceback?: string, ...)
 local function order_unless_dead(agent, done, ...)
 	local address = agent.address --[[@as integer]]
 	send_order(address, function(ok, payload, size)
 		if ok then
-			done(unpack(payload, size))
+			done(agent, address, unpack(payload, size))
 		elseif core.is_alive(address) then
-			done(skynet.tostring(payload, size))
+			done(agent, address, skynet.tostring(payload, size))
 		end
 	end, ...)
 end
@@ -65,9 +66,12 @@ function driver.broadcast(agent, request)
 	core.redirect(agent.address, request.source, PTYPE_AGENT, 0, BROADCAST .. request.payload)
 end
 
+---@alias agent_manager.LoadDone
+---| fun(agent: agent_manager.Record, address: integer, cause?: string, traceback?: string, has_posts?: boolean)
+
 ---@param agent agent_manager.Record
 ---@param settings agent_manager.Settings
----@param done fun(cause?: string, traceback?: string, has_posts?: boolean)
+---@param done agent_manager.LoadDone
 function driver.load(agent, settings, done)
 	local is_frozen, has_idle_limit = agent.knows_frozen == true, settings.idle ~= nil
 	local max_waiting = settings.max_waiting or settings.max_waiting_total
@@ -110,7 +114,7 @@ function driver.notify(agent, hook, done, login)
 end
 
 function driver.save(agent, reason, done)
-	local function on_answer(cause, traceback, has_nothing_to_save)
+	local function on_answer(_, _, cause, traceback, has_nothing_to_save)
 		agent.has_nothing_to_save = has_nothing_to_save
 		done(cause, traceback)
 	end

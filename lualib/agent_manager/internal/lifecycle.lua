@@ -51,15 +51,15 @@ end
 
 ---@return number time when `tick` must be called; math.huge if nothing is scheduled
 function Lifecycle:next_due()
-	local agent, review_at = self.timers:first()
-	return agent and review_at < self.next_begins_at and review_at or self.next_begins_at
+	local review_at, begins_at = self.next_review_at, self.next_begins_at
+	return review_at < begins_at and review_at or begins_at
 end
 
 ---Does what is due.
 ---@param id? agent_manager.Id only for this one
 function Lifecycle:tick(id)
 	local now = self.host.now()
-	while not id and self.timers.count > 0 and select(2, self.timers:first()) <= now do
+	while not id and self.next_review_at <= now do
 		review.run(self, self.timers:first(), now)
 	end
 	self:advance(id and self:find(id))
@@ -229,7 +229,8 @@ function Lifecycle:loaded(agent)
 	self.counts.loads = self.counts.loads + 1
 	self.load_backoff:record(false)
 	self:enter(agent, "serving", now)
-	agent.used, agent.loaded_at, agent.retry_at = now, now, nil
+	agent.used, agent.retry_at = now, nil
+	agent.loaded_at = (policy == "resident" or self.closing) and now or nil
 	agent.is_member = policy == "batch" or policy == "resident" or nil
 	-- A resident must also stay up for a while before its failures are forgotten.
 	agent.failures = policy == "resident" and agent.failures or nil
@@ -321,7 +322,7 @@ end
 ---@param agent agent_manager.Record is stopping
 function Lifecycle:stopped(agent)
 	local reason = agent.stop.reason
-	agent.is_saved, agent.failures, agent.retry_at = true, nil, nil
+	agent.failures, agent.retry_at = nil, nil
 	self:count_save(agent)
 	if reason == "evict" then
 		self:count "evictions"
@@ -353,7 +354,7 @@ end
 ---@param agent agent_manager.Record
 local function forget_service(agent)
 	agent.address, agent.is_plain, agent.loaded_at, agent.round, agent.token = nil, nil, nil, nil, nil
-	agent.knows_frozen, agent.wants_destroy, agent.stop, agent.is_saved, agent.is_killed = nil, nil, nil, nil, nil
+	agent.knows_frozen, agent.wants_destroy, agent.stop, agent.has_died, agent.is_killed = nil, nil, nil, nil, nil
 end
 
 ---The service no longer exists.
@@ -365,7 +366,7 @@ function Lifecycle:gone(agent, how)
 	end
 	if agent.state == "loading" then
 		self:fail_load(agent, how)
-	elseif not agent.is_saved then
+	elseif not Records.is_saved(agent) then
 		self:count_death(agent, how)
 	end
 	if self.closing then

@@ -25,7 +25,8 @@ local COUNTS = [[live frozen absent queued loading serving stopping exiting load
 ---@field closing? agent_manager.Closing
 ---@field host agent_manager.Host
 ---@field agents table<agent_manager.Key, agent_manager.Record>
----@field timers agent_manager.Heap agents, by when they must next be reviewed
+---@field timers agent_manager.Heap agents, by `review_at`
+---@field next_review_at number the earliest of those times
 ---@field load_backoff agent_manager.Backoff
 ---@field save_backoff agent_manager.Backoff
 ---@field loads agent_manager.Admission
@@ -61,6 +62,7 @@ function Records.new(settings, host, last_token)
 		agents = {},
 		by_address = {},
 		timers = Heap.new(),
+		next_review_at = NEVER,
 		load_backoff = load_backoff,
 		save_backoff = save_backoff,
 		loads = Admission.new("load", settings.max_loading, load_backoff),
@@ -91,10 +93,17 @@ function Records:find_or_add(id)
 	local key = ids.key(id)
 	local agent = self.agents[key]
 	if not agent then
-		agent = { id = id, state = "absent", since = 0, used = 0, queue = nil } -- room for the fields of a serving agent
+		-- The table has room for eight fields. Most agents need no more: `queue`, `address` and `stop` are the others.
+		agent = { id = id, state = "absent", since = 0, used = 0, review_at = NEVER }
 		self.agents[key], self.counts.absent = agent, self.counts.absent + 1
 	end
 	return agent
+end
+
+---@param agent agent_manager.Record
+---@return boolean is_saved whether its last save has succeeded, or it has nothing to save
+function Records.is_saved(agent)
+	return agent.state == "exiting" and not agent.has_died
 end
 
 ---@return boolean
@@ -121,6 +130,24 @@ function Records:enter(agent, state, now)
 	local counts = self.counts
 	counts[left], counts[state] = counts[left] - 1, counts[state] + 1
 	agent.state, agent.since = state, now or self.host.now()
+end
+
+---@param agent agent_manager.Record
+---@param time number of its next review; math.huge for none
+function Records:set_timer(agent, time)
+	local timers, earliest = self.timers, self.next_review_at
+	if time == NEVER then
+		timers:remove(agent)
+	else
+		timers:set(agent, time)
+	end
+	if time < earliest then
+		self.next_review_at = time
+	elseif agent.review_at == earliest then
+		local _, first = timers:first()
+		self.next_review_at = first or NEVER
+	end
+	agent.review_at = time
 end
 
 ---@param agent agent_manager.Record
@@ -155,8 +182,7 @@ function Records:fail_load(agent, cause, traceback, is_permanent)
 	self.backlog:refuse_all(agent, function(request)
 		return requests.is_not_destroy(request) and (request.session ~= 0 or request.since <= sends_fail_until)
 	end, "load_failed", cause)
-	agent.is_saved = true -- there is nothing to save
-	self:enter(agent, "exiting")
+	self:enter(agent, "exiting") -- there is nothing to save
 end
 
 ---@param stop agent_manager.Stop

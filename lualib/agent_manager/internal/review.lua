@@ -112,6 +112,7 @@ end
 
 function review_in.serving(records, agent, now)
 	if not (records.host.is_alive(agent) and delivery.deliver_waiting(records, agent)) then
+		agent.has_died = true
 		records:enter(agent, "exiting", now)
 		return NEVER
 	end
@@ -192,8 +193,8 @@ end
 ---@param agent agent_manager.Record
 ---@param now number
 function review.run(records, agent, now)
-	local wait_timeout = records.settings.wait_timeout
-	if agent.queue and agent.queue.head.since + wait_timeout <= now then
+	local wait_timeout, queue = records.settings.wait_timeout, agent.queue
+	if queue and queue.head.since + wait_timeout <= now then
 		records.backlog:expire(agent, now, review.describe_wait(records, agent))
 	end
 	local due, state
@@ -201,16 +202,14 @@ function review.run(records, agent, now)
 		state = agent.state
 		due = review_in[state](records, agent, now)
 	until agent.state == state
-	local expires_at = agent.queue and agent.queue.head.since + wait_timeout or NEVER
-	due = expires_at < due and expires_at or due
-	if due == NEVER then
-		records.timers:remove(agent)
-		return
+	queue = agent.queue
+	if queue and queue.head.since + wait_timeout < due then
+		due = queue.head.since + wait_timeout
 	end
 	-- A timer that is too early costs only a review, so it is not moved each time that the agent's deadline moves on.
-	local timer = records.timers:key(agent)
-	if not timer or due < timer or timer <= now then
-		records.timers:set(agent, due)
+	local timer = agent.review_at
+	if due ~= timer and (due < timer or due == NEVER or timer <= now) then
+		records:set_timer(agent, due)
 	end
 end
 

@@ -18,7 +18,8 @@ end
 ---Only the form of the id that loaded the agent gets a route. Messages to its other form take the slow path.
 ---@param agent agent_manager.Record
 function Routes:open(agent)
-	self.by_id[agent.id] = self.by_id[agent.id] or { agent.address, 0 }
+	local by_id, id = self.by_id, agent.id
+	by_id[id] = by_id[id] or { agent.address, 0 }
 end
 
 ---@param agent agent_manager.Record
@@ -29,8 +30,8 @@ end
 ---@param agent agent_manager.Record
 ---@return number time of its latest request, by either path
 function Routes:last_used(agent)
-	local route = self.by_id[agent.id]
-	return route and route[USED_AT] > agent.used and route[USED_AT] or agent.used
+	local route, used = self.by_id[agent.id], agent.used
+	return route and route[USED_AT] > used and route[USED_AT] or used
 end
 
 function Routes:count_hit()

@@ -97,27 +97,36 @@ end
 function starts.begin_next(records, now)
 	local counts, stops, saves = records.counts, records.stops, records.saves.admission
 	local queued, room = counts.queued, (records.settings.capacity or NEVER) - counts.live
-	local load_at = queued > 0 and room > 0 and records.loads:next_due() or NEVER
-	if load_at <= now then
-		begin_load(records, records.loads:admit(now), now)
-		return true
+	local earliest = NEVER
+	if queued > 0 and room > 0 then
+		earliest = records.loads:next_due()
+		if earliest <= now then
+			begin_load(records, records.loads:admit(now), now)
+			return true
+		end
 	end
-	local stop_at = stops.count > 0 and stops:next_due() or NEVER
-	if stop_at <= now then
-		stop_if_due(records, stops:admit(now), now)
-		return true
+	if stops.count > 0 then
+		earliest = min(earliest, stops:next_due())
+		if earliest <= now then
+			stop_if_due(records, stops:admit(now), now)
+			return true
+		end
 	end
-	local evict_at = queued > 0 and queued > room + records.making_room and eviction_due(records) or NEVER
-	if evict_at <= now then
-		make_room(records, now)
-		return true
+	if queued > 0 and queued > room + records.making_room then
+		earliest = min(earliest, eviction_due(records))
+		if earliest <= now then
+			make_room(records, now)
+			return true
+		end
 	end
-	local save_at = saves.count > 0 and saves:next_due() or NEVER
-	if save_at <= now then
-		review.run(records, records.saves:begin_next(now), records.host.now())
-		return true
+	if saves.count > 0 then
+		earliest = min(earliest, saves:next_due())
+		if earliest <= now then
+			review.run(records, records.saves:begin_next(now), records.host.now())
+			return true
+		end
 	end
-	records.next_begins_at = min(load_at, stop_at, evict_at, save_at)
+	records.next_begins_at = earliest
 	return false
 end
 

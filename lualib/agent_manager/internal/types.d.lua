@@ -8,6 +8,7 @@
 ---@field id agent_manager.Id in the form that loaded it
 ---@field state agent_manager.State
 ---@field since number when it entered that state
+---@field review_at number its timer; math.huge if it has none
 ---@field queue? agent_manager.RequestQueue nil while no request waits
 ---@field is_member? boolean an open member of a batch, or a resident that is to be restarted
 ---@field failures? integer failed loads, failed stops and early deaths, in a row
@@ -17,7 +18,7 @@
 ---@field address? integer
 ---@field is_plain? boolean it does not use agent_manager.agent
 ---@field has_nothing_to_save? boolean it has no on_save. Only a test's agent says so, since a hot fix can add one
----@field loaded_at? number
+---@field loaded_at? number only of a resident, or of an agent that was loaded during a shutdown
 ---@field round? integer of the shutdown, in which it was launched
 ---@field used number when it last had a request by the slow path: see Routes:last_used
 ---@field token? integer of the latest login
@@ -25,7 +26,7 @@
 ---@field knows_frozen? boolean what the agent was last told
 ---@field wants_destroy? boolean it has asked for its own destruction
 ---@field stop? agent_manager.Stop
----@field is_saved? boolean its last save has succeeded, or it has nothing to save
+---@field has_died? boolean it is "exiting" because it was found dead: see Records.is_saved
 ---@field is_killed? boolean
 
 ---@class agent_manager.Stop
