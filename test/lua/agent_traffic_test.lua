@@ -78,7 +78,9 @@ local function play(options)
 	end
 	agents.every_event = nil
 	for id = 1, IDS do
-		assert(manager:destroy_agent(id))
+		-- The destroy may join an idle stop that began while saves could still fail.
+		local is_gone, cause = manager:destroy_agent(id)
+		assert(is_gone or cause:find "disk full" and manager:destroy_agent(id), cause)
 		local stored = agents.stored[id] or 0
 		assert(floor[id] <= stored and stored <= attempts[id], ("agent %d: %d stored"):format(id, stored))
 	end
