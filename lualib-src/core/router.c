@@ -17,7 +17,7 @@ enum { FALLBACK = 1, ROUTES, COUNTER, FIGURE, TYPE, FIRST_OPERATION };
 
 // The slots of a route, and of the counter.
 enum { ROUTE_ADDRESS = 1, ROUTE_USED_AT };
-enum { COUNTER_VALUE = 1 };
+enum { COUNTER_VALUE = 1, COUNTER_OPEN_UNTIL };
 
 // The stack: the callback's five arguments, and then the message's route.
 enum { ARGUMENTS = 5, ROUTE };
@@ -54,6 +54,10 @@ static bool forward_message(lua_State *L) {
 	    lua_rawget(L, lua_upvalueindex(ROUTES)) != LUA_TTABLE) {
 		return false;
 	}
+	lua_Number now = (lua_Number)skynet_clock_hpc() / 1e9;
+	if (lua_rawgeti(L, lua_upvalueindex(COUNTER), COUNTER_OPEN_UNTIL) == LUA_TNUMBER && now > lua_tonumber(L, -1)) {
+		return false;
+	}
 	lua_rawgeti(L, ROUTE, ROUTE_ADDRESS);
 	uint32_t address = (uint32_t)lua_tointeger(L, -1);
 	int type = (int)lua_tointeger(L, lua_upvalueindex(TYPE));
@@ -61,7 +65,7 @@ static bool forward_message(lua_State *L) {
 	if (skynet_send(dispatcher->context, message->source, address, type, message->session, body, left) < 0) {
 		return false;
 	}
-	lua_pushnumber(L, (lua_Number)skynet_clock_hpc() / 1e9);
+	lua_pushnumber(L, now);
 	lua_rawseti(L, ROUTE, ROUTE_USED_AT);
 	count_message(L);
 	return true;

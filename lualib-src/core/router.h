@@ -6,8 +6,9 @@
 
 // (fallback, routes, counter, figure or nil, message type, packed operation...) -> a function for core.callback alone
 //
-// `routes` maps an id to { address, time of its last message in seconds }. `counter` is { messages passed on }, and the
-// figure is kept equal to it. Bodies are sent as the given message type.
+// `routes` maps an id to { address, time of its last message in seconds }. `counter` is { messages passed on, time
+// after which none may pass or nil }, and the figure is kept equal to that count. Bodies are sent as the given message
+// type.
 int l_new_router(lua_State *L);
 
 #endif

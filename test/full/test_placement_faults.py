@@ -66,6 +66,22 @@ class Faults(placement.TestCase):
         self.wait_for_owners(b, "a b")
         self.check(b, 'tally(60, function(id) return players:agent_call(id, "add", 1) % 100 end)', "3=60")
 
+    def test_a_host_checks_for_a_pause_even_before_its_timer_has_woken(self):
+        """With the heartbeat's timer held back, only the request itself can show that time has passed."""
+        (a,) = self.cluster("a")
+        a.do('players:agent_call(1, "add", 1)')
+        hold_beat = (
+            "local skynet = require 'skynet' local timeout = skynet.timeout "
+            f"function skynet.timeout(ticks, action) if ticks == {self.lease} / 8 * 100 then "
+            "skynet.error 'beat held' else return timeout(ticks, action) end end "
+            "require('skynet.cluster.internal.members').confirm = function() skynet.error 'confirms' return true end"
+        )
+        a.do(f'assert(skynet.call(".agent_manager.players", "debug", "RUN", [[{hold_beat}]]))')
+        a.daemon.wait_for_log("beat held")
+        a.do(f"skynet.sleep({self.lease} * 50 + 1)")
+        self.check(a, 'players:agent_call(1, "gold")', "1")
+        self.assertIn("confirms", a.daemon.log())
+
     def test_a_node_without_a_lease_learns_of_its_successor_from_the_store(self):
         (a,) = self.cluster("a")
         a.do('players:agent_call(1, "add", 1)')

@@ -15,6 +15,8 @@ local wire = require "agent_manager.internal.cluster.wire"
 local NODE = assert(skynet.getenv "cluster_node")
 -- Ticks between two looks for requests that have waited too long in the gate.
 local BETWEEN_EXPIRIES = 25
+-- The place in the routes' counter of the time at which the fast path closes by itself: see lualib-src/core/router.h.
+local OPEN_UNTIL = 2
 local SEARCHES_AFTER_A_DEPARTURE = { 0, 200, 1000 }
 
 ---What the cluster's side needs of its manager.
@@ -445,6 +447,8 @@ function host.open(given, given_accept, given_set_fast_path)
 		is_paused = is_in_doubt
 		update_doubt()
 		gate:suspend(is_paused)
+	end, function(time)
+		rawset(lifecycle.routes.counter, OPEN_UNTIL, time)
 	end)
 	function manager.posts.is_local(id)
 		check_pause(node_host.now())

@@ -12,8 +12,9 @@ local LONGEST_GAP, BETWEEN_BEATS = LEASE / 2, LEASE / 8
 local TICKS_TO_CATCH_UP = 100
 
 ---@param on_doubt fun(is_in_doubt: boolean)
+---@param on_beat? fun(time: number) until that time, requests may pass without `check`
 ---@return fun(now: number) check to be called before each request, because the timer may not be the first to wake
-return function(on_doubt)
+return function(on_doubt, on_beat)
 	local last_beat, doubts = skynet.hpc() / 1e9, 0
 
 	local function resolve()
@@ -36,6 +37,9 @@ return function(on_doubt)
 		local now = skynet.hpc() / 1e9
 		check(now)
 		last_beat = now
+		if on_beat then
+			on_beat(now + LONGEST_GAP)
+		end
 		skynet.timeout(BETWEEN_BEATS * 100, beat)
 	end
 
