@@ -50,6 +50,7 @@ local skynet = require "skynet"
 ---@field call fun(address: string, protocol: string, operation: string, ...): ...
 ---@field timedcall fun(ticks: number, address: string, protocol: string, operation: string, ...): ...
 ---@field send fun(address: string, protocol: string, operation: string, ...): any
+---@field agent_call? function takes the place of the manager's method, which saves a call
 
 ---@class agent_manager.Manager
 ---@field name string
@@ -360,7 +361,9 @@ function agent_manager.open(name, node)
 	elseif not skynet.localname(address) then
 		error(("there is no agent manager %s"):format(name), 2)
 	end
-	return setmetatable({ name = name, node = node, address = address, transport = transport }, Manager)
+	local manager = { name = name, node = node, address = address, transport = transport }
+	manager.agent_call = transport.agent_call
+	return setmetatable(manager, Manager)
 end
 
 ---Starts a manager, as a service of its own. Raises if an option is wrong or the name is in use.

@@ -44,6 +44,7 @@ local function forwarding_of(name)
 	if not forwardings[name] then
 		forwardings[name] = Forwarding.new(name)
 		routers[name] = forwardings[name].router
+		routers[name].name = name
 		routers[name]:suspend(is_in_doubt)
 		forwardings[name]:update_timeout()
 	end
@@ -310,6 +311,7 @@ local function finish_stopping()
 	for _, hosting in ipairs(all) do
 		hosting:await_routers()
 	end
+	Forwarding.has_stopped = true
 	for _, forwarding in pairs(forwardings) do
 		forwarding.router.timeout = 0
 		forwarding.router:suspend(true) -- so that it now refuses, and logs, all that it holds
@@ -449,7 +451,7 @@ skynet.start(function()
 	setmetatable(commands, { __gc = stop_node })
 	skynet.on_shutdown(begin_stopping, FIRST_STAGE)
 	skynet.on_shutdown(finish_stopping, LAST_STAGE)
-	local relay, take = core.new_relay(on_message, routers, { message = true, try = true }, wire.RETURNED)
+	local relay, take = core.new_relay(on_message, routers, { message = "message", try = "try" }, wire.RETURNED)
 	take_relayed = take
 	core.callback(relay)
 	skynet.register(wire.ROUTER)

@@ -284,6 +284,9 @@ static int pass_to_lua(struct skynet_context *context, void *userdata, int type,
 	(void)context;
 	struct dispatcher *dispatcher = userdata;
 	struct incoming message = {type, session, source, payload, size};
+	if (dispatcher->shortcut != NULL && dispatcher->shortcut->handle(dispatcher->shortcut, &message)) {
+		return 0;
+	}
 	begin_message(dispatcher);
 	dispatcher->message = &message;
 	push_anchor(dispatcher->main, ANCHOR_CALLBACK);

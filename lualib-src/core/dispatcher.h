@@ -78,6 +78,11 @@ struct native_call {
 	void (*on_answer)(lua_State *L, struct native_call *call, const struct incoming *answer);
 };
 
+// Sees each message before core.callback's function does, and returns whether it has handled it. It uses no Lua.
+struct shortcut {
+	bool (*handle)(struct shortcut *shortcut, const struct incoming *message);
+};
+
 struct task;
 
 struct dispatcher {
@@ -103,6 +108,8 @@ struct dispatcher {
 	struct native_call *native_call;
 	void *watcher_state; // what the watcher of guarded tables needs
 
+	struct shortcut *shortcut; // or NULL
+
 	int spare_count;
 	int spare_unused;               // the lowest spare_count since the last garbage collection
 	int event_count, event_peak;    // entries of ANCHOR_EVENTS
@@ -114,7 +121,7 @@ struct dispatcher {
 	bool is_exiting;                // the service has ended; no task is resumed any more
 	bool is_closing;                // the Lua state is being closed
 	bool is_trimming;               // the next garbage collection frees unused spare tasks
-	uint8_t tasks_ended; // counts only the first few
+	uint8_t tasks_ended;            // counts only the first few
 
 	struct interrupt interrupt;
 };

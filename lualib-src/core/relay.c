@@ -6,6 +6,9 @@
 //
 // The relay decides nothing. It keeps each call until its answer, so that the fallback can take the calls over, in
 // order, and go on as if it had sent them itself. The fallback must do so before it sends a request or closes a route.
+//
+// Only the fallback changes the routes. So the relay keeps a copy of each route that it has read, until the fallback
+// runs next. With that copy a message passes in the dispatcher's shortcut, and does not enter the Lua state at all.
 #include "core/relay.h"
 
 #include "base/alloc.h"
@@ -22,8 +25,8 @@
 // The upvalues of the callback. `take` has only the first.
 enum { RELAY = 1, FALLBACK, ROUTERS, OPERATIONS, RESERVED, UPVALUES = RESERVED };
 
-// The callback's stack: its five arguments, the head of a request, and what leads to its route.
-enum { ARGUMENTS = 5, NAME, OWN_ID, OPERATION, ID, ROUTER, OPEN, ROUTE, ADDRESS, PREFIX };
+// The callback's stack: its five arguments, and what leads to a route.
+enum { ARGUMENTS = 5, OPERATION, ROUTER, NAME, OPEN, ROUTE, ADDRESS, PREFIX };
 
 enum { SLOTS = 4096 };
 
@@ -39,10 +42,28 @@ struct call {
 	char request[];
 };
 
+struct head {
+	struct reader name, operation;
+	struct reader passed_on; // the request from its operation on
+	int shard;
+};
+
+// Its texts are Lua strings, which the tables of routes and operations keep alive.
+struct route {
+	uint64_t era;
+	uint32_t address;
+	struct reader name, operation, prefix;
+};
+
 struct relay {
+	struct shortcut shortcut;
+	struct dispatcher *dispatcher;
+	struct reader reserved;
 	struct list_node calls; // oldest first
 	uint64_t checked_at;
+	uint64_t era;              // grows whenever the fallback runs
 	struct call *slots[SLOTS]; // by onward session. A request whose slot is taken goes to the fallback
+	struct route routes[SHARD_COUNT + 1];
 };
 
 static struct call **slot_of(struct relay *relay, int onward_session) {
@@ -55,56 +76,67 @@ static void forget(struct relay *relay, struct call *call) {
 	free(call);
 }
 
-// Fills the stack up to PREFIX, and returns the size of the request from its operation on. Returns 0 without a route.
-static size_t find_route(lua_State *L, const struct incoming *message) {
-	const char *end = (const char *)message->payload + message->size;
-	size_t left = message->size;
-	if (unpack_some(L, end - left, &left, 2) != 2) {
-		return 0;
+static bool are_equal(struct reader left, struct reader right) {
+	return reader_left(&left) == reader_left(&right) && memcmp(left.next, right.next, reader_left(&left)) == 0;
+}
+
+static struct reader text_at(lua_State *L, int index) {
+	size_t size = 0;
+	const char *text = lua_tolstring(L, index, &size);
+	return reader_over(text, size);
+}
+
+// Returns false unless the message is a call for one agent. An agent's call about itself takes another way.
+static bool read_head(const struct incoming *message, struct head *head) {
+	if (message->type != PTYPE_RESERVED_LUA || message->session == 0 || message->size == 0) {
+		return false;
 	}
-	size_t passed_on = left;
-	if (unpack_some(L, end - left, &left, 2) != 2) {
-		return 0;
-	}
-	int shard = shard_at(L, ID);
-	lua_pushvalue(L, OPERATION);
-	// An agent's call about itself takes another way.
-	if (shard == shard_at(L, OWN_ID) || lua_rawget(L, lua_upvalueindex(OPERATIONS)) == LUA_TNIL) {
-		return 0;
-	}
-	lua_copy(L, NAME, ROUTER);
-	bool is_open = lua_rawget(L, lua_upvalueindex(ROUTERS)) == LUA_TTABLE &&
-	               lua_getfield(L, ROUTER, "open") == LUA_TTABLE && lua_rawgeti(L, OPEN, shard) == LUA_TTABLE &&
+	struct reader values = reader_over(message->payload, message->size);
+	int own_shard = take_packed_string(&values, &head->name) ? take_shard(&values) : -1;
+	head->passed_on = values;
+	head->shard = own_shard >= 0 && take_packed_string(&values, &head->operation) ? take_shard(&values) : -1;
+	return head->shard > 0 && head->shard != own_shard;
+}
+
+static int push_entry(lua_State *L, int upvalue, struct reader key) {
+	lua_pushlstring(L, (const char *)key.next, reader_left(&key));
+	return lua_rawget(L, lua_upvalueindex(upvalue));
+}
+
+// Returns false if the request has no open route.
+static bool copy_route(lua_State *L, struct relay *relay, const struct head *head) {
+	bool is_open = push_entry(L, OPERATIONS, head->operation) == LUA_TSTRING &&
+	               push_entry(L, ROUTERS, head->name) == LUA_TTABLE && lua_getfield(L, ROUTER, "name") == LUA_TSTRING &&
+	               lua_getfield(L, ROUTER, "open") == LUA_TTABLE && lua_rawgeti(L, OPEN, head->shard) == LUA_TTABLE &&
 	               lua_getfield(L, ROUTE, "address") == LUA_TNUMBER && lua_getfield(L, ROUTE, "prefix") == LUA_TSTRING;
-	return is_open ? passed_on : 0;
+	if (is_open) {
+		relay->routes[head->shard] = (struct route){relay->era, (uint32_t)lua_tointeger(L, ADDRESS), text_at(L, NAME),
+		                                            text_at(L, OPERATION), text_at(L, PREFIX)};
+	}
+	return is_open;
 }
 
-static bool send_along_route(lua_State *L, int session, const char *bytes, size_t size) {
-	size_t prefix_size = 0;
-	const char *prefix = lua_tolstring(L, PREFIX, &prefix_size);
+static bool send_along_route(struct relay *relay, const struct route *route, int session, struct reader bytes) {
+	size_t prefix_size = reader_left(&route->prefix), size = prefix_size + reader_left(&bytes);
 	char small[PACKED_SMALL];
-	bool is_small = prefix_size + size <= sizeof small;
-	char *whole = is_small ? small : must_malloc(prefix_size + size);
-	memcpy(whole, prefix, prefix_size);
-	memcpy(whole + prefix_size, bytes, size);
+	bool is_small = size <= sizeof small;
+	char *whole = is_small ? small : must_malloc(size);
+	memcpy(whole, route->prefix.next, prefix_size);
+	memcpy(whole + prefix_size, bytes.next, reader_left(&bytes));
 	int type = PTYPE_RESERVED_LUA | SKYNET_TAG_REQUEST | (is_small ? 0 : PTYPE_TAG_DONTCOPY);
-	uint32_t address = (uint32_t)lua_tointeger(L, ADDRESS);
-	return skynet_send(dispatcher_of(L)->context, 0, address, type, session, whole, prefix_size + size) >= 0;
+	return skynet_send(relay->dispatcher->context, 0, route->address, type, session, whole, size) >= 0;
 }
 
-static bool pass_request(lua_State *L, struct relay *relay, const struct incoming *message) {
+static bool pass_request(struct relay *relay, const struct incoming *message, const struct head *head) {
+	const struct route *route = &relay->routes[head->shard];
 	uint64_t now = clock_coarse_ns();
-	if (now - relay->checked_at > BETWEEN_CHECKS_NS) {
-		relay->checked_at = now;
+	if (now - relay->checked_at > BETWEEN_CHECKS_NS || route->era != relay->era ||
+	    !are_equal(route->name, head->name) || !are_equal(route->operation, head->operation)) {
 		return false;
 	}
-	size_t size = message->session != 0 && message->size > 0 ? find_route(L, message) : 0;
-	if (size == 0) {
-		return false;
-	}
-	int session = new_session(dispatcher_of(L));
+	int session = new_session(relay->dispatcher);
 	struct call **slot = slot_of(relay, session);
-	if (*slot != NULL || !send_along_route(L, session, (const char *)message->payload + (message->size - size), size)) {
+	if (*slot != NULL || !send_along_route(relay, route, session, head->passed_on)) {
 		return false;
 	}
 	struct call *call = must_malloc(sizeof *call + message->size);
@@ -119,31 +151,41 @@ static bool pass_request(lua_State *L, struct relay *relay, const struct incomin
 	return true;
 }
 
-static bool pass_answer(lua_State *L, struct relay *relay, const struct incoming *message) {
+static bool pass_answer(struct relay *relay, const struct incoming *message) {
 	struct call *call = *slot_of(relay, message->session);
-	size_t size = 0;
-	const char *reserved = lua_tolstring(L, lua_upvalueindex(RESERVED), &size);
 	if (call == NULL || call->onward_session != message->session ||
-	    (message->size == size && memcmp(message->payload, reserved, size) == 0)) {
+	    (message->size > 0 && are_equal(reader_over(message->payload, message->size), relay->reserved))) {
 		return false;
 	}
-	skynet_send(dispatcher_of(L)->context, 0, call->source, PTYPE_RESPONSE, call->session, (void *)message->payload,
+	skynet_send(relay->dispatcher->context, 0, call->source, PTYPE_RESPONSE, call->session, (void *)message->payload,
 	            message->size);
 	forget(relay, call);
 	return true;
 }
 
+static bool take_shortcut(struct shortcut *shortcut, const struct incoming *message) {
+	struct relay *relay = CONTAINER_OF(shortcut, struct relay, shortcut);
+	struct head head;
+	return message->type == PTYPE_RESPONSE ? pass_answer(relay, message)
+	                                       : read_head(message, &head) && pass_request(relay, message, &head);
+}
+
+// Gets the messages that the shortcut has left.
 static int relay_message(lua_State *L) {
 	struct relay *relay = lua_touserdata(L, lua_upvalueindex(RELAY));
-	const struct incoming *message = dispatcher_of(L)->message;
-	bool has_passed = (message->type == PTYPE_RESERVED_LUA && pass_request(L, relay, message)) ||
-	                  (message->type == PTYPE_RESPONSE && pass_answer(L, relay, message));
-	if (!has_passed) {
-		lua_settop(L, ARGUMENTS);
-		lua_pushvalue(L, lua_upvalueindex(FALLBACK));
-		lua_insert(L, 1);
-		lua_call(L, ARGUMENTS, 0);
+	const struct incoming *message = relay->dispatcher->message;
+	struct head head;
+	if (read_head(message, &head)) {
+		if (copy_route(L, relay, &head) && pass_request(relay, message, &head)) {
+			return 0;
+		}
+		relay->checked_at = clock_coarse_ns();
 	}
+	relay->era++;
+	lua_settop(L, ARGUMENTS);
+	lua_pushvalue(L, lua_upvalueindex(FALLBACK));
+	lua_insert(L, 1);
+	lua_call(L, ARGUMENTS, 0);
 	return 0;
 }
 
@@ -167,6 +209,7 @@ static int take(lua_State *L) {
 
 static int close_relay(lua_State *L) {
 	struct relay *relay = lua_touserdata(L, 1);
+	relay->dispatcher->shortcut = NULL;
 	for (int slot = 0; slot < SLOTS; slot++) {
 		if (relay->slots[slot] != NULL) {
 			forget(relay, relay->slots[slot]);
@@ -181,9 +224,14 @@ int l_new_relay(lua_State *L) {
 	luaL_checktype(L, ROUTERS - 1, LUA_TTABLE);
 	luaL_checktype(L, OPERATIONS - 1, LUA_TTABLE);
 	luaL_checktype(L, RESERVED - 1, LUA_TSTRING);
+	luaL_argcheck(L, dispatcher_of(L)->shortcut == NULL, 1, "this service has a relay already");
 	struct relay *relay = lua_newuserdatauv(L, sizeof *relay, 0);
 	memset(relay, 0, sizeof *relay);
 	list_init(&relay->calls);
+	relay->shortcut.handle = take_shortcut;
+	relay->dispatcher = dispatcher_of(L);
+	relay->reserved = text_at(L, RESERVED - 1);
+	relay->era = 1; // no route has been copied
 	lua_createtable(L, 0, 1);
 	lua_pushcfunction(L, close_relay);
 	lua_setfield(L, -2, "__gc");
@@ -194,5 +242,6 @@ int l_new_relay(lua_State *L) {
 	lua_insert(L, 1);
 	lua_pushcclosure(L, relay_message, UPVALUES);
 	lua_insert(L, 1);
+	relay->dispatcher->shortcut = &relay->shortcut;
 	return 2;
 }

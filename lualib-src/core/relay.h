@@ -6,7 +6,8 @@
 
 // (fallback, routers, operations, reserved answer) -> a function for core.callback alone, and the function `take`
 //
-// `routers[name].open[shard]` is a route, with the fields `address` and `prefix`. `operations` is a set of names.
+// `routers[name].open[shard]` is a route, with the fields `address` and `prefix`. `routers[name].name` is that name.
+// `operations` maps each operation's name to itself. The function must stay the service's callback until its end.
 //
 // take() removes the oldest call that has no answer yet. It returns nothing if there is none, or else: the session that
 // its answer will have, when it came in seconds, its source and session, its four head values, and its body.

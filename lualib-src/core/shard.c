@@ -2,6 +2,8 @@
 // by shard. So it can never change.
 #include "core/shard.h"
 
+#include "pack/format.h"
+
 #include <lauxlib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -50,17 +52,49 @@ static int shard_of_bits(uint64_t bits) {
 	return (int)(mix(bits) % SHARD_COUNT) + 1;
 }
 
-int shard_at(lua_State *L, int index) {
-	if (lua_type(L, index) != LUA_TSTRING) {
-		return lua_isinteger(L, index) ? shard_of_bits((uint64_t)lua_tointeger(L, index)) : 0;
+bool take_packed_string(struct reader *values, struct reader *text) {
+	const uint8_t *tag = reader_take(values, 1);
+	uint64_t size = tag != NULL ? *tag >> KIND_BITS : 0;
+	bool is_string = tag != NULL && ((*tag & KIND_MASK) == KIND_SHORT_STRING ||
+	                                 (*tag == TAG(KIND_LONG_STRING, 2) && reader_little(values, 2, &size)));
+	const uint8_t *bytes = is_string ? reader_take(values, size) : NULL;
+	if (bytes != NULL) {
+		*text = reader_over(bytes, size);
 	}
-	size_t size = 0;
-	const char *text = lua_tolstring(L, index, &size);
-	return shard_of_bits(bits_of_string((const unsigned char *)text, size));
+	return bytes != NULL;
+}
+
+int take_shard(struct reader *values) {
+	struct reader text, rest = *values;
+	if (take_packed_string(values, &text)) {
+		return shard_of_bits(bits_of_string(text.next, reader_left(&text)));
+	}
+	*values = rest;
+	const uint8_t *tag = reader_take(values, 1);
+	uint64_t bits = 0;
+	switch (tag != NULL ? *tag : -1) {
+	case TAG(KIND_NIL, 0):
+		return 0;
+	case TAG(KIND_NUMBER, NUMBER_ZERO):
+		return shard_of_bits(0);
+	case TAG(KIND_NUMBER, NUMBER_U8):
+		return reader_little(values, 1, &bits) ? shard_of_bits(bits) : -1;
+	case TAG(KIND_NUMBER, NUMBER_U16):
+		return reader_little(values, 2, &bits) ? shard_of_bits(bits) : -1;
+	case TAG(KIND_NUMBER, NUMBER_I32):
+		return reader_little(values, 4, &bits) ? shard_of_bits((uint64_t)(int32_t)bits) : -1;
+	case TAG(KIND_NUMBER, NUMBER_I64):
+		return reader_little(values, 8, &bits) ? shard_of_bits(bits) : -1;
+	default:
+		return -1;
+	}
 }
 
 int l_shard_of(lua_State *L) {
-	int shard = shard_at(L, 1);
-	lua_pushinteger(L, shard != 0 ? shard : shard_of_bits((uint64_t)luaL_checkinteger(L, 1)));
+	size_t size = 0;
+	const char *text = lua_type(L, 1) == LUA_TSTRING ? lua_tolstring(L, 1, &size) : NULL;
+	uint64_t bits =
+		text != NULL ? bits_of_string((const unsigned char *)text, size) : (uint64_t)luaL_checkinteger(L, 1);
+	lua_pushinteger(L, shard_of_bits(bits));
 	return 1;
 }

@@ -2,12 +2,17 @@
 #ifndef CORE_SHARD_H
 #define CORE_SHARD_H
 
+#include "base/reader.h"
+
 #include <lua.h>
 
 enum { SHARD_COUNT = 1024 };
 
-// The shard, from 1, of the integer or string at `index`; 0 for any other value.
-int shard_at(lua_State *L, int index);
+// Takes a packed string of up to 65,535 bytes. After a failure, `values` is of no further use.
+bool take_packed_string(struct reader *values, struct reader *text);
+
+// Takes a packed id, and returns its shard, from 1. Returns 0 for nil, and -1 for any other value, as a failure.
+int take_shard(struct reader *values);
 
 // (id) -> shard
 int l_shard_of(lua_State *L);

@@ -133,7 +133,8 @@ static void pass_on_by_name(struct receiver *receiver, const struct frame *reque
 	} else if (name.size == 0 || strlen(text) != name.size) {
 		refuse(&receiver->link, request, "Invalid name", name);
 	} else {
-		bool is_decimal = strspn(text, "0123456789") == name.size; // Lua takes such a string for a handle
+		// Lua takes such a string for a handle.
+		bool is_decimal = text[0] != '.' && strspn(text, "0123456789") == name.size;
 		pass_on(receiver, request, is_decimal ? (uint32_t)strtoul(text, NULL, 10) : 0, text);
 	}
 }

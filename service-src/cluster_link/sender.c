@@ -157,14 +157,15 @@ static uint32_t hash_name(struct span name) {
 	if (name.size == 0 || name.size > WIRE_LONGEST_NAME) {
 		return 0;
 	}
-	char text[WIRE_LONGEST_NAME + sizeof(uint64_t)];
 	size_t size = strnlen(name.data, name.size);
-	memcpy(text, name.data, size);
-	memset(text + size, 0, sizeof(uint64_t));
 	uint64_t hash = size;
 	for (size_t start = 0; start < size; start += sizeof hash) {
 		uint64_t word = 0;
-		memcpy(&word, text + start, sizeof word);
+		if (size < sizeof word) {
+			memcpy(&word, name.data, size);
+		} else { // the last word overlaps the one before it
+			memcpy(&word, name.data + (start + sizeof word <= size ? start : size - sizeof word), sizeof word);
+		}
 		hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
 		hash ^= hash >> 32;
 	}

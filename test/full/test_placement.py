@@ -48,6 +48,24 @@ class Methods(placement.TestCase):
         self.check(a, 'players:agent_call(60, "use", "players", "destroy_agent", 60)', "true")
         self.wait_until(b, "#players:ids()", "0")
 
+    def test_the_relay_finds_the_host_of_every_kind_of_id(self):
+        """It reads ids in their packed forms, and keeps one route for a shard, whatever the manager."""
+        self.cluster("a b", 'host("players", "freeze") host("guilds", "freeze")', "guilds")
+        gate = self.gateway()
+        self.wait_for_owners(gate, "a b")
+        gate.do(
+            'guilds, list = agent_manager.open "guilds", { math.mininteger, math.maxinteger } '
+            "for n = 0, 7 do for _, id in ipairs { n, 300 + n, 70000 + n, -1 - n, (1 << 31) + n, (1 << 40) + n, "
+            '"p" .. n, tostring(900 + n), ("x"):rep(28 + n) } do list[#list + 1] = id end end'
+        )
+        gate.do('for _, id in ipairs(list) do guilds:agent_call(id, "add", 5) players:agent_call(id, "add", 1) end')
+        is_right = (
+            "tally(#list, function(n) local id = list[n] local place = players:where(id) "
+            'return players:agent_call(id, "node") == place and players:agent_call(id, "node") == place '
+            'and guilds:agent_call(id, "gold") == 5 and players:agent_call(id, "gold") == 1 end)'
+        )
+        self.check(gate, f"{is_right}, {is_right}, players:stats().live", "true=74 true=74 74")
+
     def test_many_calls_at_once_each_get_their_own_answer(self):
         """More than the relay has slots for, of all sizes, with failures and sends among them."""
         a, b = self.cluster("a b")
@@ -231,6 +249,25 @@ class Moves(placement.TestCase):
         self.stop(a)
         self.check(b, GOLD, "3=60")
         self.check(b, 'players:peek "witness", players:agent_call("diary", "gold")', "active 1")
+
+    def test_a_router_that_has_stopped_opens_no_link(self):
+        """At the end of a shutdown no service can be launched, and a new map may come at any time."""
+        self.cluster("a")
+        gate = self.gateway()
+        gate.do('players:agent_call(1, "gold")')
+        gate.do(
+            'skynet.on_shutdown(function() skynet.error "past the router" '
+            'while not skynet.localname ".released" do skynet.sleep(1) end end, 950000)'
+        )
+        gate.daemon.send_signal(signal.SIGTERM)
+        gate.daemon.wait_for_log("past the router")
+        gate.do('require("skynet.manager").kill ".cluster_sender.a"')
+        self.node("b")
+        self.wait_for_owners(gate, "a b")
+        self.check(gate, 'not skynet.localname ".cluster_sender.a"', "true")
+        self.assertIn("this node is stopping", gate.run('players:agent_call(1, "gold")'))
+        gate.begin(RELEASE)
+        self.assertEqual(gate.daemon.wait(), 0)
 
     def test_requests_outlast_the_last_host(self):
         (a,) = self.cluster("a")

@@ -61,6 +61,8 @@ local Forwarding = {
 	---@type fun(node: string): integer
 	sender_to = nil,
 	is_stopping = false,
+	---The routers send nothing more, and the links may be gone.
+	has_stopped = false,
 }
 Forwarding.__index = Forwarding
 
@@ -268,6 +270,9 @@ function Forwarding:sync(peer, text, done)
 		end
 		self:schedule()
 	end
+	if Forwarding.has_stopped then
+		return
+	end
 	peer.address, peer.head = self:way_to(peer.node)
 	local question = peer.head .. packstring(wire.CONTROL, "sync", text, peer.run)
 	if peer.address == 0 or not core.expect(peer.address, "lua", on_answer, question) then
@@ -321,7 +326,7 @@ function Forwarding:update_timeout()
 		longest = math.max(longest, offer.wait_timeout)
 	end
 	self.wait_timeout = longest
-	local limit = self:has_host() and TIMEOUT_IF_ONE_STAYS or TIMEOUT_IF_NONE_STAYS
+	local limit = Forwarding.has_stopped and 0 or self:has_host() and TIMEOUT_IF_ONE_STAYS or TIMEOUT_IF_NONE_STAYS
 	self.router.timeout = Forwarding.is_stopping and math.min(longest, limit) or longest
 	self:schedule()
 end

@@ -57,6 +57,7 @@ local BETWEEN_EXPIRIES = 0.25
 ---@field refuse fun(request: agent_manager.cluster.Routed, code: agent_manager.Code, node?: string) it has not run
 
 ---@class agent_manager.cluster.Router
+---@field name? string of the manager, for its host
 ---@field map agent_manager.cluster.Map
 ---@field timeout number seconds for which a request may be held
 ---@field most_held integer

@@ -26,6 +26,14 @@ return function(name)
 		return call(router, protocol, name, jobs and own_id(jobs), ...)
 	end
 
+	function transport.agent_call(_, id, command, ...)
+		if not command then
+			error(("a command's name is needed, not %s"):format(command), 2)
+		end
+		local jobs = loaded[JOBS]
+		return call(router, "lua", name, jobs and own_id(jobs), "message", id, command, ...)
+	end
+
 	function transport.timedcall(ticks, _, protocol, ...)
 		local jobs = loaded[JOBS]
 		return timedcall(ticks, router, protocol, name, jobs and own_id(jobs), ...)
