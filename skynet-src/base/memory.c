@@ -1,6 +1,7 @@
 // The allocator's controls, and the small helpers of skynet_malloc.h.
 #include "base/memory.h"
 
+#include "base/memory_heap.h"
 #include "base/memory_pages.h"
 #include "base/running.h"
 #include "os/system.h"
@@ -31,7 +32,10 @@ void skynet_memory_print(const char *options) {
 
 // Programs watch these totals to see the whole process, so they include the pool of pages.
 static void add_pages(const char *name, size_t *total) {
-	if (strcmp(name, "stats.allocated") == 0 || strcmp(name, "stats.active") == 0) {
+	if (strcmp(name, "stats.allocated") == 0) {
+		size_t taken = pages_totals().taken, free_bytes = small_heaps_free_bytes();
+		*total += taken > free_bytes ? taken - free_bytes : 0;
+	} else if (strcmp(name, "stats.active") == 0) {
 		*total += pages_totals().taken;
 	} else if (strcmp(name, "stats.resident") == 0 || strcmp(name, "stats.mapped") == 0) {
 		*total += pages_totals().resident;

@@ -23,7 +23,7 @@
 enum {
 	CAPACITY = PAGE_BYTES - sizeof(struct page),
 	OPENING_BYTES = 256,         // a closed page opens when it has gained this many free bytes
-	SHARABLE_BYTES = 400, // the free bytes that make a page useful to another heap
+	SHARABLE_BYTES = 400,        // the free bytes that make a page useful to another heap
 	SPARSE_BYTES = CAPACITY / 4, // the free bytes for which a busy heap gives a page away
 	MOST_HARVESTS = 8,           // for one request, which may be too large for every hole
 	FEW_PAGES = 8,
@@ -40,6 +40,9 @@ struct span {
 static struct spinlock common_lock;
 static struct small_heap common = {.open_pages = {&common.open_pages, &common.open_pages},
                                    .closed_pages = {&common.closed_pages, &common.closed_pages}};
+
+// The sum of `counted_bytes` over all heaps but the common one.
+static atomic_size_t counted_free_bytes;
 
 static void before_fork(void) {
 	spinlock_lock(&common_lock);
@@ -313,13 +316,28 @@ static bool has_free_share(const struct small_heap *heap, size_t sixteenths) {
 
 // Gives away pages with `least_free` bytes free, as long as more than `sixteenths` of the heap is free.
 static void give_away_until(struct small_heap *heap, size_t least_free, size_t sixteenths) {
-	for (struct list_node *node = heap->open_pages.next; node != &heap->open_pages && has_free_share(heap, sixteenths);) {
+	for (struct list_node *node = heap->open_pages.next;
+	     node != &heap->open_pages && has_free_share(heap, sixteenths);) {
 		struct page *page = CONTAINER_OF(node, struct page, node);
 		node = node->next;
 		if (page->free_bytes >= least_free) {
 			give_away(heap, page);
 		}
 	}
+}
+
+static void count_free_bytes(struct small_heap *heap) {
+	if (heap->free_bytes != heap->counted_bytes) {
+		atomic_fetch_add_explicit(&counted_free_bytes, heap->free_bytes - heap->counted_bytes, memory_order_relaxed);
+		heap->counted_bytes = heap->free_bytes;
+	}
+}
+
+size_t small_heaps_free_bytes(void) {
+	spinlock_lock(&common_lock);
+	size_t bytes = common.free_bytes;
+	spinlock_unlock(&common_lock);
+	return bytes + atomic_load_explicit(&counted_free_bytes, memory_order_relaxed);
 }
 
 // Makes all free space of the heap's pages into holes.
@@ -337,11 +355,13 @@ void small_heap_trim(struct small_heap *heap) {
 	if (has_free_share(heap, 5)) {
 		give_away_until(heap, SPARSE_BYTES, 3);
 	}
+	count_free_bytes(heap);
 }
 
 void small_heap_shrink(struct small_heap *heap) {
 	gather(heap);
 	give_away_until(heap, SHARABLE_BYTES, 0);
+	count_free_bytes(heap);
 }
 
 // The pages that remain hold the strays of other heaps.
@@ -353,4 +373,5 @@ void small_heap_close(struct small_heap *heap) {
 	}
 	receive_inbox(heap);
 	send_outbox(heap);
+	count_free_bytes(heap);
 }

@@ -42,6 +42,7 @@ struct small_heap {
 	struct list_node open_pages, closed_pages;
 	struct span *outbox; // strays that it has freed
 	size_t outbox_count;
+	size_t counted_bytes; // `free_bytes` when it was last trimmed or shrunk
 };
 
 void small_heap_init(struct small_heap *heap);
@@ -54,6 +55,9 @@ void small_heap_trim(struct small_heap *heap);
 
 // Lets other heaps use nearly all of its free space. For a heap that may now be idle for long.
 void small_heap_shrink(struct small_heap *heap);
+
+// The free bytes in the pages of all heaps, as of when each was last trimmed or shrunk. Any thread.
+size_t small_heaps_free_bytes(void);
 
 // Like small_allocate, but aligned to 16 bytes.
 void *small_allocate_aligned(struct small_heap *heap, size_t size);

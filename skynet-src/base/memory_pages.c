@@ -266,24 +266,20 @@ static void unlock_and_call_keeper(bool has_work) {
 	}
 }
 
-void pages_before_fork(void) {
-	spinlock_lock(&pool.lock);
-}
-
-void pages_after_fork(bool in_child) {
-	if (in_child) {
-		pool.has_keeper = pool.keeper_will_release = false;
-	}
-	spinlock_unlock(&pool.lock);
-}
-
 // Each thread's cache
 
-static _Thread_local struct {
-	size_t count;
-	bool flushes_at_exit;
+static _Thread_local struct cache {
+	atomic_size_t count; // only its own thread changes it
+	bool is_open;
+	struct list_node node;     // in `caches`, while it is open
 	char *pages[CACHED_PAGES]; // the last is the most recently used
 } cache;
+
+static struct list_node caches = {&caches, &caches}; // under the pool's lock
+
+static void set_cache_count(size_t count) {
+	atomic_store_explicit(&cache.count, count, memory_order_relaxed);
+}
 
 static void flush_oldest(size_t count) {
 	spinlock_lock(&pool.lock);
@@ -292,7 +288,7 @@ static void flush_oldest(size_t count) {
 	}
 	pool.taken -= count;
 	unlock_and_call_keeper(!pool.keeper_will_release && may_release());
-	cache.count -= count;
+	set_cache_count(cache.count - count);
 	memmove((void *)cache.pages, (void *)&cache.pages[count], cache.count * sizeof *cache.pages);
 }
 
@@ -304,8 +300,11 @@ static pthread_key_t exit_key;
 
 static void flush_at_exit(void *unused) {
 	(void)unused;
-	cache.flushes_at_exit = false;
 	pages_flush_cache();
+	spinlock_lock(&pool.lock);
+	list_remove(&cache.node);
+	spinlock_unlock(&pool.lock);
+	cache.is_open = false;
 }
 
 static void create_exit_key(void) {
@@ -313,17 +312,23 @@ static void create_exit_key(void) {
 }
 
 static void open_cache(void) {
-	if (!cache.flushes_at_exit) {
-		static pthread_once_t once = PTHREAD_ONCE_INIT;
-		pthread_once(&once, create_exit_key);
-		cache.flushes_at_exit = pthread_setspecific(exit_key, &cache) == 0;
+	if (cache.is_open) {
+		return;
+	}
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, create_exit_key);
+	cache.is_open = pthread_setspecific(exit_key, &cache) == 0;
+	if (cache.is_open) {
+		spinlock_lock(&pool.lock);
+		list_append(&caches, &cache.node);
+		spinlock_unlock(&pool.lock);
 	}
 }
 
 static void refill_cache(void) {
 	open_cache();
 	spinlock_lock(&pool.lock);
-	cache.count = pool.counts[USED] < CACHED_PAGES / 2 ? pool.counts[USED] : CACHED_PAGES / 2;
+	set_cache_count(pool.counts[USED] < CACHED_PAGES / 2 ? pool.counts[USED] : CACHED_PAGES / 2);
 	for (size_t i = cache.count; i-- > 0;) {
 		cache.pages[i] = take(USED); // to be used by rising address
 	}
@@ -337,7 +342,11 @@ void *pages_take_used(void) {
 	if (cache.count == 0) {
 		refill_cache();
 	}
-	return cache.count > 0 ? cache.pages[--cache.count] : NULL;
+	if (cache.count == 0) {
+		return NULL;
+	}
+	set_cache_count(cache.count - 1);
+	return cache.pages[cache.count];
 }
 
 void *pages_take_new(void) {
@@ -356,12 +365,31 @@ void pages_give_back(void *page) {
 	if (cache.count == CACHED_PAGES) {
 		flush_oldest(CACHED_PAGES / 2);
 	}
-	cache.pages[cache.count++] = page;
+	cache.pages[cache.count] = page;
+	set_cache_count(cache.count + 1);
+}
+
+void pages_before_fork(void) {
+	spinlock_lock(&pool.lock);
+}
+
+void pages_after_fork(bool in_child) {
+	if (in_child) {
+		pool.has_keeper = pool.keeper_will_release = false;
+		list_init(&caches); // the other threads do not exist here
+		cache.is_open = false;
+		list_init(&cache.node);
+	}
+	spinlock_unlock(&pool.lock);
 }
 
 struct page_totals pages_totals(void) {
 	spinlock_lock(&pool.lock);
 	size_t taken = pool.taken, resident = taken + pool.counts[USED] + pool.counts[FILLED];
+	for (const struct list_node *node = caches.next; node != &caches; node = node->next) {
+		size_t cached = CONTAINER_OF(node, struct cache, node)->count;
+		taken -= cached < taken ? cached : taken; // a thread may have just flushed these pages
+	}
 	spinlock_unlock(&pool.lock);
 	return (struct page_totals){taken * PAGE_BYTES, resident * PAGE_BYTES};
 }

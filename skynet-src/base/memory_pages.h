@@ -27,7 +27,7 @@ void pages_before_fork(void);
 void pages_after_fork(bool in_child);
 
 struct page_totals {
-	size_t taken, resident; // bytes; pages in the caches of threads count as taken
+	size_t taken, resident; // bytes
 };
 
 struct page_totals pages_totals(void);

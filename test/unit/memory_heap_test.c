@@ -99,9 +99,11 @@ static void other_heaps_fill_the_gaps_between_survivors(void **unused) {
 		bytes += users[i]->bytes;
 	}
 	assert_in_range(taken_bytes(), bytes, bytes * 5 / 2); // each heap alone would keep ten times its bytes
+	assert_in_range(taken_bytes() - small_heaps_free_bytes(), bytes, bytes * 6 / 5);
 	for (size_t i = 0; i < USERS; i++) {
 		assert_int_equal(delete_user(users[i * 7 % USERS]), 0);
 	}
+	assert_int_equal(small_heaps_free_bytes(), 0);
 	assert_int_equal(taken_bytes(), 0);
 }
 
