@@ -3,14 +3,13 @@
 
 #include "base/alloc.h"
 #include "base/node_clock.h"
-#include "os/clock.h"
 #include "skynet.h"
 #include "sqlite/agent_commit.h"
 #include "sqlite/statement.h"
 
 #include <string.h>
 
-enum { BUSY_TIMEOUT_MS = 1000, WATCH_NS = 80000, MOST_SKIPPED = 63 };
+enum { BUSY_TIMEOUT_MS = 1000 };
 
 static int bind_value(sqlite3_stmt *statement, int place, struct value value, const char *bytes) {
 	switch (value.type) {
@@ -122,33 +121,10 @@ static void do_job(struct database *database, enum job job, int session) {
 	}
 }
 
-// A program that commits one change after another has the next job ready sooner than a sleeping thread wakes. So the
-// thread first watches for it. Each time that this was in vain, it leaves out twice as many tries.
-struct watch {
-	unsigned to_skip, last_skipped;
-};
-
-static void watch_for_job(const struct database *database, struct watch *watch) {
-	if (watch->to_skip > 0) {
-		watch->to_skip--;
-		return;
-	}
-	for (const uint64_t end = clock_ns() + WATCH_NS; clock_ns() < end;) {
-		if (atomic_load_explicit(&database->job, memory_order_relaxed) != JOB_NONE) {
-			watch->last_skipped /= 2;
-			return;
-		}
-	}
-	watch->to_skip = watch->last_skipped =
-		watch->last_skipped < MOST_SKIPPED ? 2 * watch->last_skipped + 1 : MOST_SKIPPED;
-}
-
 static void *run_thread(void *argument) {
 	struct database *database = argument;
 	enum job job = JOB_NONE;
-	struct watch watch = {0};
 	while (job != JOB_CLOSE) {
-		watch_for_job(database, &watch);
 		pthread_mutex_lock(&database->lock);
 		while (database->job == JOB_NONE) {
 			pthread_cond_wait(&database->has_job, &database->lock);

@@ -10,7 +10,6 @@
 
 #include <pthread.h>
 #include <sqlite3.h>
-#include <stdatomic.h>
 
 enum { STEP_AGENT_COMMIT = -1, COMMIT_STATEMENTS = 6 };
 
@@ -60,8 +59,8 @@ struct database {
 
 	pthread_mutex_t lock; // guards the rest
 	pthread_cond_t has_job;
-	_Atomic enum job job; // the thread also peeks at it without the lock
-	int session;          // of the response; 0 for none
+	enum job job;
+	int session; // of the response; 0 for none
 };
 
 // Starts the thread; the file is opened by the first script. Returns 0 or an errno value.
