@@ -128,6 +128,31 @@ case("so is a post that leaves its agent with no memory", function()
 	equal(manager:agent_call("full", "get").bag, { "after" })
 end)
 
+case("an agent with too little memory to read two posts is replaced, and the new one takes them", function()
+	testing.expect_log "not enough memory"
+	testing.expect_log "died"
+	local manager = durable.manager()
+	durable.begin_with("tight", "skynet.memlimit(1 << 20); state = agent.state { bag = {} }")
+	manager:post("tight", "put", 1) -- loads the code that a delivery needs
+	await_bag(manager, "tight", { 1 })
+	-- This leaves room to begin a delivery, but not for two posts of 8,000 bytes.
+	local fill = [[collectgarbage()
+		for size = 18, 6, -1 do
+			while (1 << 20) - collectgarbage "count" * 1024 > 10000 + (2 << size) do
+				ballast = { ballast, (" "):rep(1 << size) }
+				collectgarbage()
+			end
+		end]]
+	manager:agent_call("tight", "run", fill)
+	local text =
+		[[for n = 2, 3 do agent.post(..., "tight", "run", "table.insert(state.bag, (...))", n, ("x"):rep(8000)) end]]
+	manager:agent_call(1, "run", text, manager.name)
+	testing.wait_for(function()
+		return #durable.stored(manager, "tight").bag == 3
+	end)
+	equal({ manager:agent_call("tight", "run", "return state.bag, ballast") }, { { 1, 2, 3 } })
+end)
+
 case("posts that do not fit in the agent's memory together are read a few at a time", function()
 	local manager = durable.manager()
 	durable.begin_with("small", "skynet.memlimit(1 << 20); state = agent.state { bag = {} }")
