@@ -256,11 +256,11 @@ static void on_answer(lua_State *L, struct native_call *call, const struct incom
 
 // Ending a transaction
 
-// Returns whether the transaction ran for a send.
+// Returns whether the transaction ran for a send. If its task is being killed, the running task is the killer.
 static bool end_request(lua_State *L, struct runner *runner) {
 	const bool had_request = runner->has_request;
 	runner->has_request = false;
-	if (had_request && runner->session != 0 && task_with_open_request(L) == NULL) {
+	if (had_request && runner->session != 0 && !journal_find(L)->writer->request.is_open) {
 		lua_pushinteger(L, runner->source);
 		lua_pushinteger(L, runner->session);
 		call_module(L, REPLIES, "tie_request", 2, 0);
@@ -465,8 +465,12 @@ static int take_turn(lua_State *L, struct runner *runner, enum role role) {
 	return end_wait(L, LUA_OK, role);
 }
 
+// A finalizer cannot wait for the store, and may run in the middle of another transaction's commit.
 static int run(lua_State *L) {
 	luaL_checkany(L, 2);
+	if (lua_gc(L, LUA_GCISRUNNING) < 0) {
+		return luaL_error(L, "a finalizer cannot begin a transaction");
+	}
 	return take_turn(L, check_runner(L), AS_ACTION);
 }
 

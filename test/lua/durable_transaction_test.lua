@@ -184,6 +184,35 @@ case("an exit or a kill in mid-transaction leaves no trace", function()
 	open()
 end)
 
+case("a reply that a command has put off fails if the command is killed, whoever kills it", function()
+	local manager = durable.manager()
+	local address, open = manager:get_or_load_agent(1), durable.close "victim"
+	local text = "state.gold = 1; respond = skynet.response(); pass 'victim'"
+	local running = begin(manager, 1, "run", text)
+	durable.reach "victim"
+	for name, stack in pairs(skynet.call(address, "debug", "TASK")) do
+		if stack:find "script:" then
+			skynet.call(address, "debug", "KILLTASK", name:match "thread: (%w+)")
+		end
+	end
+	equal({ manager:agent_call(1, "run", "return state.gold, respond(true)") }, { 0, false })
+	equal({ running.result().code, running.ok }, { "interrupted", false })
+	open()
+end)
+
+case("a finalizer cannot begin a transaction", function()
+	local manager = durable.manager()
+	local text = [[skynet.fork(function()
+			setmetatable({}, { __gc = function() refusal = select(2, pcall(agent.serve, agent.remind, "r", 0, "put", 1)) end })
+			collectgarbage()
+			pass "collected"
+		end)]]
+	manager:agent_call(1, "run", text)
+	durable.reach "collected"
+	local refusal = manager:agent_call(1, "run", "return refusal")
+	equal({ version(manager, 1), refusal:match "a finalizer.*" }, { 0, "a finalizer cannot begin a transaction" })
+end)
+
 case("wherever memory runs out, the agent agrees with the store and keeps what it has confirmed", function()
 	testing.expect_log "memory"
 	durable.begin_with("small", "state = agent.state {}; skynet.memlimit(1024 * 1024)")
