@@ -58,7 +58,7 @@ void binding_push_problem(lua_State *L, enum store_problem problem) {
 
 bool binding_add_items(lua_State *L, struct binding *binding, int change) {
 	struct pipeline *pipeline = &binding->pipeline;
-	if (pipeline->is_doomed) {
+	if (pipeline->must_fail) {
 		return false;
 	}
 	const int parts = push_parts(L, binding);
@@ -118,9 +118,9 @@ void binding_cancel(lua_State *L, struct pipeline *pipeline) {
 	binding_call_host(L, pipeline, "cancel", 0, 0);
 }
 
-void binding_lost(lua_State *L, struct pipeline *pipeline, struct tally tally) {
-	lua_pushinteger(L, tally.transactions);
-	lua_pushinteger(L, tally.sends);
+void binding_lost(lua_State *L, struct pipeline *pipeline, struct transaction_counts counts) {
+	lua_pushinteger(L, counts.transactions);
+	lua_pushinteger(L, counts.sends);
 	binding_call_host(L, pipeline, "lost", 2, 0);
 }
 

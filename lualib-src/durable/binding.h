@@ -23,7 +23,7 @@ void binding_call_host(lua_State *L, struct pipeline *pipeline, const char *name
 // Returns whether there are any.
 bool binding_add_items(lua_State *L, struct binding *binding, int change);
 
-// Pushes the posts and reminders of the batch that is being sent, and lets go of them.
+// Pushes the posts and reminders of the batch that is being sent, and keeps them no longer.
 void binding_take_items(lua_State *L, struct binding *binding);
 
 // Pops a value, and makes it a waiter.
@@ -36,7 +36,7 @@ void binding_push_problem(lua_State *L, enum store_problem problem);
 void binding_cancel(lua_State *L, struct pipeline *pipeline);
 void binding_answer(lua_State *L, struct pipeline *pipeline, const struct waiter *waiter, const char *reply,
                     enum store_problem problem);
-void binding_lost(lua_State *L, struct pipeline *pipeline, struct tally tally);
+void binding_lost(lua_State *L, struct pipeline *pipeline, struct transaction_counts counts);
 
 // Pushes require(module)[name], or without a name the module itself.
 void push_from_module(lua_State *L, const char *module, const char *name);

@@ -85,7 +85,7 @@ static void send_next(lua_State *L, struct pipeline *pipeline, struct reader fie
 	pipeline->host->send(L, pipeline, &commit, has_items);
 }
 
-static void add_tally(struct tally *sum, struct tally more) {
+static void add_counts(struct transaction_counts *sum, struct transaction_counts more) {
 	sum->transactions += more.transactions;
 	sum->sends += more.sends;
 	sum->undos += more.undos;
@@ -97,7 +97,7 @@ static void add(lua_State *L, struct pipeline *pipeline, const struct change *ch
 		pipeline->next.since = pipeline->host->now(L, pipeline);
 		pipeline->merged_size = size;
 	}
-	add_tally(&pipeline->next.tally, (struct tally){1, change->is_send, size > 0});
+	add_counts(&pipeline->next.counts, (struct transaction_counts){1, change->is_send, size > 0});
 	pipeline->has_items |= change->has_items;
 	if (!batch_exists(&pipeline->sent)) {
 		send_next(L, pipeline, change->fields);
@@ -109,14 +109,14 @@ static void add(lua_State *L, struct pipeline *pipeline, const struct change *ch
 	}
 }
 
-static void take_back(lua_State *L, struct pipeline *pipeline, struct tally tally) {
-	if (pipeline->is_doomed) {
-		add_tally(&pipeline->doomed, tally);
-	} else if (tally.transactions > 0) {
-		for (int i = 0; i < tally.undos; i++) {
+static void undo_transactions(lua_State *L, struct pipeline *pipeline, struct transaction_counts counts) {
+	if (pipeline->must_fail) {
+		add_counts(&pipeline->to_undo, counts);
+	} else if (counts.transactions > 0) {
+		for (int i = 0; i < counts.undos; i++) {
 			pipeline->host->undo(L, pipeline);
 		}
-		pipeline->host->lost(L, pipeline, tally);
+		pipeline->host->lost(L, pipeline, counts);
 	}
 }
 
@@ -135,27 +135,27 @@ static void answer(lua_State *L, struct pipeline *pipeline, struct batch *batch,
 static void fail(lua_State *L, struct pipeline *pipeline, enum store_problem problem) {
 	pipeline->problem = problem;
 	pipeline->is_reading = pipeline->has_items = false;
-	pipeline->is_doomed |= pipeline->is_running;
+	pipeline->must_fail |= pipeline->is_running;
 	buffer_free(&pipeline->fields);
 	answer(L, pipeline, &pipeline->sent, problem);
 	answer(L, pipeline, &pipeline->next, problem);
-	const struct tally unsent = pipeline->next.tally;
+	const struct transaction_counts unsent = pipeline->next.counts;
 	pipeline->next = (struct batch){0};
-	take_back(L, pipeline, unsent);
+	undo_transactions(L, pipeline, unsent);
 }
 
 enum store_problem pipeline_finish(lua_State *L, struct pipeline *pipeline, const struct change *change) {
 	const enum store_problem problem = pipeline->problem;
 	const bool has_fields = reader_left(&change->fields) > 0;
 	pipeline->is_running = false;
-	if (pipeline->is_doomed) {
-		const struct tally doomed = pipeline->doomed;
-		pipeline->is_doomed = false;
-		pipeline->doomed = (struct tally){0};
+	if (pipeline->must_fail) {
+		const struct transaction_counts to_undo = pipeline->to_undo;
+		pipeline->must_fail = false;
+		pipeline->to_undo = (struct transaction_counts){0};
 		if (has_fields) {
 			pipeline->host->undo(L, pipeline);
 		}
-		take_back(L, pipeline, doomed);
+		undo_transactions(L, pipeline, to_undo);
 		pipeline->problem = batch_exists(&pipeline->sent) || problem == PROBLEM_STALE ? problem : PROBLEM_NONE;
 	} else if (has_fields || change->has_items || pipeline->confirms_reads) {
 		add(L, pipeline, change);
@@ -185,19 +185,19 @@ void pipeline_expire(lua_State *L, struct pipeline *pipeline) {
 void pipeline_settle(lua_State *L, struct pipeline *pipeline, enum store_outcome outcome,
                      struct agent_version version) {
 	ASSERT(batch_exists(&pipeline->sent));
-	const struct tally tally = pipeline->sent.tally;
+	const struct transaction_counts counts = pipeline->sent.counts;
 	if (outcome == COMMIT_STORED) {
 		pipeline->version = next_version(pipeline);
-		if (tally.undos > 0) {
-			pipeline->host->forget(L, pipeline, tally.undos);
+		if (counts.undos > 0) {
+			pipeline->host->forget(L, pipeline, counts.undos);
 		}
 		answer(L, pipeline, &pipeline->sent, PROBLEM_NONE);
 	} else {
 		pipeline->version = outcome == COMMIT_CANCELLED ? version : pipeline->version;
 		fail(L, pipeline, outcome == COMMIT_STALE ? PROBLEM_STALE : PROBLEM_STORE_FAILED);
-		take_back(L, pipeline, tally);
+		undo_transactions(L, pipeline, counts);
 	}
-	if (!pipeline->is_doomed && outcome != COMMIT_STALE) {
+	if (!pipeline->must_fail && outcome != COMMIT_STALE) {
 		pipeline->problem = PROBLEM_NONE;
 	}
 	pipeline->sent = (struct batch){0};

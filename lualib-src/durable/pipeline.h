@@ -1,4 +1,4 @@
-// The way from an agent's transactions to its store. It has no clock or services of its own, and acts through a host.
+// Takes an agent's finished transactions to its store. It has no clock or services of its own, and acts through a host.
 //
 // Finished transactions gather in a batch, and a batch becomes one commit. One batch at most is in flight (`sent`); the
 // transactions that finish meanwhile gather in `next`. A waiter, such as a reply, joins the newest batch, so it is
@@ -28,7 +28,7 @@ enum store_outcome { COMMIT_STORED, COMMIT_CANCELLED, COMMIT_STALE };
 struct change {
 	struct reader fields; // as in a packed commit. If there are any, the host can undo them
 	bool has_items;       // posts or reminders, which the host keeps until they are sent
-	bool is_send;         // it ran for a send, whose sender hears of no failure
+	bool is_send;         // it ran for skynet.send, so no caller would learn of a failure
 };
 
 // The pipeline only keeps a waiter, and the `reply_size` bytes that come with it. The host gives them their meaning.
@@ -41,20 +41,20 @@ struct waiter {
 };
 
 // How many transactions there are, and how many of those ran for a send, or changed a field.
-struct tally {
+struct transaction_counts {
 	int transactions, sends, undos;
 };
 
 struct batch {
-	struct tally tally;    // a batch without transactions does not exist
-	bool has_references;   // some of its waiters have
-	double since;          // when the first of them finished
-	struct buffer waiters; // each is followed by its reply
+	struct transaction_counts counts; // a batch without transactions does not exist
+	bool has_references;              // some of its waiters are Lua values
+	double since;                     // when its first transaction finished
+	struct buffer waiters;            // each is followed by its reply
 };
 
 struct pipeline;
 
-// No function of the host may block, or call the pipeline. If one raises, the pipeline is of no more use.
+// No function of the host may block, or call the pipeline. If one raises, the pipeline cannot be used again.
 struct pipeline_host {
 	// Seconds, on a clock that never goes back.
 	double (*now)(lua_State *L, struct pipeline *pipeline);
@@ -69,27 +69,27 @@ struct pipeline_host {
 	// The oldest changes of fields are stored.
 	void (*forget)(lua_State *L, struct pipeline *pipeline, int count);
 	// These transactions were finished, and will never be stored.
-	void (*lost)(lua_State *L, struct pipeline *pipeline, struct tally tally);
+	void (*lost)(lua_State *L, struct pipeline *pipeline, struct transaction_counts counts);
 };
 
 struct pipeline {
 	const struct pipeline_host *host;
 	enum store_problem problem; // while there is one, no transaction may begin. PROBLEM_STALE is final
 	bool is_running;
-	bool is_doomed;               // the running transaction will fail
+	bool must_fail;               // the running transaction will fail
 	bool is_reading;              // the agent reads its inbox, and nothing has been undone since that began
-	bool has_items;               // `next` has
+	bool has_items;               // `next` has posts or reminders
 	bool confirms_reads;          // a transaction that changes nothing is committed too, which a stale copy cannot do
 	struct agent_version version; // the stored one
 	int64_t writer, schema, clock;
 	struct batch sent, next;
-	struct buffer fields; // of `next`, oldest first
-	size_t merged_size;   // of `fields`, when each key was last there only once
-	struct tally doomed;  // to be undone when the running transaction ends
+	struct buffer fields;              // of `next`, oldest first
+	size_t merged_size;                // the size of `fields` after the last merge, which leaves each key once
+	struct transaction_counts to_undo; // to be undone when the running transaction ends
 };
 
 static inline bool batch_exists(const struct batch *batch) {
-	return batch->tally.transactions > 0;
+	return batch->counts.transactions > 0;
 }
 
 // Begins a transaction. No other may be running, and there must be no problem.

@@ -1,9 +1,9 @@
 // Runs a durable agent's code as transactions, and is the host of its pipeline. transactions.lua is the other half, and
 // describes what Lua sees of this file.
 //
-// With thousands of agents, each message finds its agent's memory cold, and costs what it touches. So a command that
-// succeeds, and the store's answer that it is stored, run no Lua besides the command and make no garbage. All that is
-// less usual is left to transactions.lua and replies.lua.
+// With thousands of agents, an agent's memory is seldom in the CPU's cache, so a message costs more the more memory it
+// touches. Therefore a command that succeeds, and the store's answer that it is stored, run no Lua besides the command
+// and make no garbage. transactions.lua and replies.lua handle all other cases.
 #include "base/footprint.h"
 #include "base/node_clock.h"
 #include "core/stack.h"
@@ -35,8 +35,8 @@ struct runner {
 	bool has_request;
 	uint32_t source;
 	int session;
-	int stored_undos; // the oldest of the journal's commits, which it has not been told to forget yet
-	bool is_watched;  // transactions.lua hears of the next commit that is sent, and gets the answer to it
+	int undos_to_forget;  // how many of the journal's oldest commits are stored
+	bool reports_commits; // transactions.lua is told of each commit that is sent, and gets its answer
 	const struct skynet_vm_key *keys[NAME_COUNT];
 };
 
@@ -88,7 +88,7 @@ static void clear_field(lua_State *L, const struct runner *runner, const void *t
 	set_field(L, runner, table, name);
 }
 
-// Has the next cold turn prefetch what the runner itself touches.
+// Notes the runner's own memory, so that it is prefetched before the agent's next message.
 static void note_runner(const struct runner *runner) {
 	skynet_footprint_note(runner, (size_t)(runner->binding.id.data + runner->binding.id.size - (const char *)runner));
 }
@@ -154,7 +154,7 @@ static void send_commit(lua_State *L, struct pipeline *pipeline, struct packed_c
 	const int session = new_session(dispatcher);
 	const bool is_sent = skynet_sendname(dispatcher->context, 0, ".agent_store", type, session, message, size) >= 0;
 	runner->call.session = is_sent ? session : 0;
-	if (runner->is_watched || !is_sent) {
+	if (runner->reports_commits || !is_sent) {
 		lua_pushboolean(L, is_sent);
 		binding_call_host(L, pipeline, "on_sent", 1, 0);
 	}
@@ -189,13 +189,13 @@ static void undo(lua_State *L, struct pipeline *pipeline) {
 // The journal is told when it is used next, so that the store's answer touches no Lua memory.
 static void forget(lua_State *L, struct pipeline *pipeline, int count) {
 	(void)L;
-	runner_of(pipeline)->stored_undos += count;
+	runner_of(pipeline)->undos_to_forget += count;
 }
 
 static void forget_now(lua_State *L, struct runner *runner) {
-	if (runner->stored_undos > 0) {
-		commit_forget(L, journal_find(L), runner->stored_undos);
-		runner->stored_undos = 0;
+	if (runner->undos_to_forget > 0) {
+		commit_forget(L, journal_find(L), runner->undos_to_forget);
+		runner->undos_to_forget = 0;
 	}
 }
 
@@ -207,7 +207,7 @@ static bool is_simply_stored(const struct runner *runner, const struct incoming 
 	static const uint8_t stored[] = {TAG(KIND_SHORT_STRING, 6), 's', 't', 'o', 'r', 'e', 'd'};
 	return message->type == PTYPE_RESPONSE && message->size == sizeof stored &&
 	       memcmp(message->payload, stored, sizeof stored) == 0 && runner->binding.pipeline.problem == PROBLEM_NONE &&
-	       !runner->is_watched;
+	       !runner->reports_commits;
 }
 
 static int take_answer(lua_State *L) {
@@ -263,7 +263,7 @@ static bool end_request(lua_State *L, struct runner *runner) {
 	if (had_request && runner->session != 0 && !journal_find(L)->writer->request.is_open) {
 		lua_pushinteger(L, runner->source);
 		lua_pushinteger(L, runner->session);
-		call_module(L, REPLIES, "tie_request", 2, 0);
+		call_module(L, REPLIES, "fail_unless_stored", 2, 0);
 	}
 	return had_request && runner->session == 0;
 }
@@ -335,14 +335,14 @@ static int guard(lua_State *L) {
 
 // Running a transaction
 
-// The stack, from the transaction's beginning on. The action is followed by its arguments, and gives way to its
-// results.
+// The stack, from the transaction's beginning on. The action is followed by its arguments. Later its results take
+// their place.
 enum { TERMS = 1, GUARD, HANDLER, ACTION, RESULTS = ACTION };
 
 // The room that the end of a transaction needs above the results.
 enum { SLOTS = 12 };
 
-// The context of the continuations.
+// How a transaction was begun. Its continuations get this as their context.
 enum role { AS_ACTION, AS_COMMAND };
 
 static int note_traceback(lua_State *L) {
@@ -498,7 +498,7 @@ static int run_command(lua_State *L) {
 
 // The other functions for Lua
 
-static int disown_request(lua_State *L) {
+static int mark_as_answered(lua_State *L) {
 	struct runner *runner = find_runner(L);
 	const bool is_own = runner != NULL && runner->has_request && runner->source == (uint32_t)luaL_checkinteger(L, 1) &&
 	                    runner->session == luaL_checkinteger(L, 2);
@@ -509,9 +509,9 @@ static int disown_request(lua_State *L) {
 	return 1;
 }
 
-static int watch(lua_State *L) {
+static int report_commits(lua_State *L) {
 	struct runner *runner = check_runner(L);
-	runner->is_watched = lua_toboolean(L, 1);
+	runner->reports_commits = lua_toboolean(L, 1);
 	forget_now(L, runner); // the agent may be idle from now on
 	return 0;
 }
@@ -525,7 +525,7 @@ static int open_pipeline(lua_State *L) {
 	runner->call.on_answer = on_answer;
 	runner->dispatcher = dispatcher_of(L);
 	runner->jobs = lua_topointer(L, JOBS);
-	runner->is_watched = true;
+	runner->reports_commits = true;
 	for (int name = 0; name < NAME_COUNT; name++) {
 		runner->keys[name] = skynet_vm_key(L, names[name]);
 	}
@@ -542,9 +542,9 @@ static int install(lua_State *L) {
 		{"open", open_pipeline},
 		{"run", run},
 		{"run_command", run_command},
-		{"disown_request", disown_request},
+		{"mark_as_answered", mark_as_answered},
 		{"__close", guard},
-		{"watch", watch},
+		{"report_commits", report_commits},
 		{NULL, NULL},
 	};
 	luaL_checktype(L, 1, LUA_TTABLE);

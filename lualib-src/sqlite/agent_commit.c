@@ -10,12 +10,12 @@
 enum name { PUT_RECORD, PUT_RECORDS, PUT_FIELD, PUT_FIELDS, DELETE_RECORD, DELETE_FIELD, NAME_COUNT };
 
 _Static_assert(NAME_COUNT == (int)COMMIT_STATEMENTS, "a database has room for each");
-_Static_assert(ROWS_AT_ONCE == 16, "as SIXTEEN");
+_Static_assert(ROWS_AT_ONCE == 16, "the macro SIXTEEN must match");
 
 #define FOUR(row) row "," row "," row "," row
 #define SIXTEEN(row) FOUR(FOUR(row))
 
-// A failure rolls the whole transaction back. OR FAIL spares SQLite the journal with which it would undo one statement.
+// A failure rolls the whole transaction back. With OR FAIL, SQLite keeps no journal to undo just one statement.
 #define RECORD_ROW "(?, ?, ?, ?, ?, ?)"
 #define PUT_RECORD_ROWS(rows)                                                                                          \
 	"INSERT OR FAIL INTO agent_records VALUES " rows " ON CONFLICT (manager, id) DO UPDATE"                            \
@@ -110,18 +110,18 @@ static bool is_as_expected(const struct waiting_commit *waiting) {
 	return waiting->stored.number == expected.number && waiting->stored.writer == expected.writer;
 }
 
-// is_expected(manager, id, number, writer). SQLite promises no order of the rows, so the search goes all the way round.
+// is_expected(manager, id, number, writer). SQLite promises no order of the rows, so it may search every commit.
 static void is_expected(sqlite3_context *context, int count, sqlite3_value **values) {
 	(void)count;
 	struct commit_writer *writer = ((struct database *)sqlite3_user_data(context))->commit_writer;
 	for (int i = 0; writer != NULL && i < writer->commit_count; i++) {
-		const int place = (writer->next_met + i) % writer->commit_count;
+		const int place = (writer->search_start + i) % writer->commit_count;
 		struct waiting_commit *waiting = &writer->commits[place];
 		if (!waiting->has_record && is_value(values[1], waiting->commit.id) &&
 		    is_value(values[0], waiting->commit.manager)) {
 			waiting->has_record = true;
 			waiting->stored = (struct agent_version){sqlite3_value_int64(values[2]), sqlite3_value_int64(values[3])};
-			writer->next_met = place + 1;
+			writer->search_start = place + 1;
 			sqlite3_result_int(context, is_as_expected(waiting));
 			return;
 		}
@@ -132,7 +132,7 @@ static void is_expected(sqlite3_context *context, int count, sqlite3_value **val
 static int put_records(struct commit_writer *writer) {
 	const int rows = writer->commit_count == ROWS_AT_ONCE ? ROWS_AT_ONCE : 1;
 	int status = SQLITE_OK;
-	writer->next_met = 0;
+	writer->search_start = 0;
 	writer->database->commit_writer = writer;
 	for (int first = 0; status == SQLITE_OK && first < writer->commit_count; first += rows) {
 		struct run run = begin(writer->database, rows == 1 ? PUT_RECORD : PUT_RECORDS);

@@ -11,8 +11,8 @@ enum { ROWS_AT_ONCE = 16 };
 struct waiting_commit {
 	struct packed_commit commit;
 	int step;
-	bool has_record;             // the statement has met the agent's record,
-	struct agent_version stored; // with this version
+	bool has_record;             // the agent had a record before the statement ran
+	struct agent_version stored; // that record's version, or zeroes
 };
 
 struct waiting_field {
@@ -24,7 +24,7 @@ struct waiting_field {
 struct commit_writer {
 	struct database *database;
 	int commit_count, field_count;
-	int next_met; // the first of `commits` whose record the running statement may still meet
+	int search_start; // the index in `commits` at which `is_expected` looks first
 	struct waiting_commit commits[ROWS_AT_ONCE];
 	struct waiting_field fields[ROWS_AT_ONCE];
 };

@@ -192,7 +192,7 @@ static int prepare(lua_State *L) {
 }
 
 // The transaction goes on, so the log must not keep what a failed commit has found out.
-static void void_findings(lua_State *L, struct log log, int first) {
+static void erase_findings(lua_State *L, struct log log, int first) {
 	FOR_ENTRIES(L, log, entry, first, log.journal->log_end, subject, key, old) {
 		if (is_marker(L, subject, FIELD) || is_marker(L, key, CONTENTS)) {
 			for (enum item item = ITEM_SUBJECT; item <= ITEM_COUNT; item++) {
@@ -245,7 +245,7 @@ enum commit_outcome commit_transaction(lua_State *L, struct journal *journal, st
 	check_finish(&commit.check, is_prepared);
 	commit.check.log = log_push(L, journal);
 	if (!is_prepared) {
-		void_findings(L, commit.check.log, commit.first_field);
+		erase_findings(L, commit.check.log, commit.first_field);
 		lua_pop(L, 1);
 		return COMMIT_REFUSED;
 	}

@@ -137,7 +137,7 @@ local function read()
 	local ok, contents =
 		pcall(skynet.timedcall, ticks, ".agent_store", "lua", "inbox", pipeline.manager, pipeline.id, now, read_limit)
 	if not ok and read_limit == FEWEST_IN_A_READ and not core.call_failure() then
-		error(contents, 0) -- the agent's own memory is full. Only its end mends that, and lets the manager count a death
+		error(contents, 0) -- the agent's memory is full. The manager now kills it, and counts a death
 	end
 	read_limit = ok and read_limit or FEWEST_IN_A_READ
 	return ok and contents or nil

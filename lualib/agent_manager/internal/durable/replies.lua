@@ -126,7 +126,7 @@ end
 ---so that the later reply cannot confirm it.
 ---@param source integer
 ---@param session integer
-function replies.tie_request(source, session)
+function replies.fail_unless_stored(source, session)
 	add_to_transaction { source = source, session = session }
 end
 
@@ -138,7 +138,7 @@ end
 ---@return boolean is_held
 function replies.hold(source, session, message_type, payload)
 	local reply = { source = source, session = session, type = message_type, payload = payload }
-	if transactions.disown_request(source, session) or skynet._transaction == core.running() then
+	if transactions.mark_as_answered(source, session) or skynet._transaction == core.running() then
 		add_to_transaction(reply)
 	elseif transactions.pipeline then
 		transactions.pipeline:hold { reply }

@@ -36,9 +36,9 @@ local REPLIES <const> = "agent_manager.internal.durable.replies"
 ---As `command`, for a caller that has a parameter `logged_command`.
 ---@field run_command fun(terms?: agent_manager.Terms, name: any, ...: any)
 ---Whether this is the unanswered request of the running transaction's command. If so, it now counts as answered.
----@field disown_request fun(source: integer, session: integer): boolean
+---@field mark_as_answered fun(source: integer, session: integer): boolean
 ---Whether `on_sent` and `on_store_answer` are to be called also for a commit that is simply stored.
----@field watch fun(is_watched: boolean)
+---@field report_commits fun(is_on: boolean)
 ---Guards each step. It rolls back the transaction of a task that is killed, and calls `stop` for an error.
 ---@field __close fun(self: agent_manager.Transactions, problem: any)
 local transactions = { change = false, replies = false, pass_turn = false }
@@ -47,7 +47,7 @@ require "agent_manager.internal.durable.runner"(transactions)
 setmetatable(transactions, transactions --[[@as table]])
 
 local has_timer = false
--- An agent that commits after a pause will probably be idle again soon. One that is busy tidies only when it pauses.
+-- An agent that commits after a pause will probably be idle again soon. A busy one frees memory only when it pauses.
 local was_idle = false
 
 ---@return number seconds on the clock of `pipeline.sent`
@@ -66,7 +66,7 @@ local function watch_deadline()
 	if has_timer then
 		skynet.timeout(left * 100, watch_deadline)
 	else
-		transactions.watch(true)
+		transactions.report_commits(true)
 		transactions.pipeline:expire()
 		skynet._tidy()
 	end
@@ -83,7 +83,7 @@ function transactions.on_store_answer(ok, payload)
 	else
 		transactions.pipeline:settle "stale" -- nothing is known about the commit, and only a new load can find out
 	end
-	transactions.watch(not has_timer or transactions.refusal ~= nil)
+	transactions.report_commits(not has_timer or transactions.refusal ~= nil)
 	if transactions.pass_turn then
 		transactions.pass_turn()
 	end
@@ -135,7 +135,7 @@ end
 -- Transactions
 
 ---The user's errors never get here. Any other error, such as a lack of memory, may have left the state and the pipeline
----in disagreement: only a load mends that.
+---in disagreement: only a new load repairs that.
 ---@param problem any
 function transactions.stop(problem)
 	local has_text, text =

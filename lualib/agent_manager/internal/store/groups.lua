@@ -2,7 +2,7 @@
 --
 -- Nearly every commit is the only operation on its agent, and is stored at the first try. An operation of its own would
 -- cost it more than the database does. So it only gets a place in a group, and the group waits in the queue of writes.
--- The group also stands for the agent's chain. When anything else happens to a commit, it gets its operation after all.
+-- The group also takes the place of the agent's chain. If anything else happens to a commit, it gets an operation then.
 local chains = require "agent_manager.internal.store.chains"
 local operations = require "agent_manager.internal.store.operations"
 
@@ -46,7 +46,7 @@ end
 ---If an agent's commit is in a group, it gets its operation. Call this before you look at the agent's chain.
 ---@param scheduler agent_store.Scheduler
 ---@param agent integer
-function groups.single_out(scheduler, agent)
+function groups.take_out(scheduler, agent)
 	local group = scheduler.chains[agent]
 	if not (group and group.agents) then
 		return

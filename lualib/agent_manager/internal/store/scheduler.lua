@@ -2,7 +2,7 @@
 --
 -- chains.lua keeps each agent's operations in order, and operations.lua says which steps they take. Here two lanes,
 -- each with its own connection, take batches from the queues of steps. So reads never wait for other agents' writes.
--- groups.lua spares most commits an operation.
+-- Most commits need no operation of their own: see groups.lua.
 local Fifo = require "agent_manager.internal.fifo"
 local announce = require "agent_manager.internal.store.notices"
 local chains = require "agent_manager.internal.store.chains"
@@ -60,7 +60,7 @@ end
 ---@param op agent_store.Operation
 local function submit(self, op)
 	op.agent = commits.hash_agent(op.manager, op.id)
-	groups.single_out(self, op.agent)
+	groups.take_out(self, op.agent)
 	chains.submit(self, op)
 end
 
@@ -94,7 +94,7 @@ end
 ---@param sender? any
 function Scheduler:cancel(manager, id, sender)
 	local agent = commits.hash_agent(manager, id)
-	groups.single_out(self, agent)
+	groups.take_out(self, agent)
 	local op = self.chains[agent]
 	while op and (op.kind ~= COMMIT or op.sender ~= sender or op.is_over or op.id ~= id or op.manager ~= manager) do
 		op = op.behind
@@ -245,12 +245,12 @@ end
 
 ---@alias agent_store.Job fun(self: agent_store.Scheduler, connection: table, lane: agent_store.Lane): boolean?, any
 
----Marks the operations and groups of a batch as sent.
+---Marks the operations and groups of a batch as sent, and returns their commits.
 ---@param self agent_store.Scheduler
 ---@param batch any[]
 ---@param takes_packed? boolean
 ---@return (agent_store.Commit|agent_store.PackedCommit)[]
-local function send_off(self, batch, takes_packed)
+local function mark_as_sent(self, batch, takes_packed)
 	local writes = {}
 	for _, op in ipairs(batch) do
 		local before = #writes
@@ -269,8 +269,8 @@ end
 
 ---@param self agent_store.Scheduler
 ---@param batch any[]
----@return agent_store.Operation[] ops with those of its commits in the place of each group
-local function dissolve_groups(self, batch)
+---@return agent_store.Operation[] ops in which each group is replaced by the operations of its commits
+local function split_groups(self, batch)
 	local ops = {}
 	for _, op in ipairs(batch) do
 		for place = 1, op.count or 1 do
@@ -283,13 +283,13 @@ end
 ---@type agent_store.Job
 local function write_commits(self, connection)
 	local batch = take_batch(self, self.writes, MOST_WRITES)
-	local writes = send_off(self, batch, connection.takes_packed)
+	local writes = mark_as_sent(self, batch, connection.takes_packed)
 	if not writes[1] then
 		return nil
 	end
 	local ok, conflicts = pcall(connection.commit, connection, writes)
 	if not ok then
-		batch = dissolve_groups(self, batch)
+		batch = split_groups(self, batch)
 		if #batch == 1 and type(conflicts) == "table" and conflicts.code == "too_large" then
 			batch[1].is_cancelled, batch[1].refusal = true, conflicts.message -- each repeat would hold up other agents
 		end
