@@ -14,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define VERSION "0.2.0~dev"
+#define VERSION "0.2.0"
 
 static const char usage[] =
 	"usage: skynet CONFIG [ARGUMENT...]  run a node; the arguments only label the process\n"

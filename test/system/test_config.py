@@ -99,7 +99,7 @@ class ConfigTest(TestCase):
                 self.assertIn(message, output)
 
     def test_options(self):
-        self.assertEqual(self.outcome("", "--version"), (0, "skynet 0.2.0~dev\n"))
+        self.assertEqual(self.outcome("", "--version"), (0, "skynet 0.2.0\n"))
         self.assertEqual(self.outcome("", "absent"), (1, "skynet: cannot read absent: No such file or directory\n"))
         self.assertEqual(self.outcome("", "--bogus"), (1, "skynet: unknown option --bogus (try --help)\n"))
         self.assertEqual(self.outcome("", "--check"), (1, "skynet: --check takes one config file\n"))
