@@ -10,6 +10,8 @@
 #include "base/alloc.h"
 #include "skynet_malloc.h"
 
+#include <string.h>
+
 enum { LINE = 64, HISTORY = LINE - 1 };
 
 // A recording covers the start of a long run, up to these limits.
@@ -24,7 +26,8 @@ _Thread_local struct footprint *footprint_in_recording;
 
 static _Thread_local struct {
 	unsigned count, steps;
-	uintptr_t lines[MOST_TOUCHED]; // in the order of their first touch
+	uintptr_t lines[MOST_TOUCHED];    // in the order of their first touch
+	uint8_t places[2 * MOST_TOUCHED]; // a hash table of indexes in `lines`, plus 1
 } touched;
 
 void footprint_begin(struct footprint *footprint) {
@@ -34,17 +37,18 @@ void footprint_begin(struct footprint *footprint) {
 	unsigned run = ++footprint->runs;
 	if (run % RUNS_PER_RECORDING == FIRST_RECORDED_RUN || run == FIRST_RECORDED_RUN + 1) {
 		touched.count = touched.steps = 0;
+		memset(touched.places, 0, sizeof touched.places);
 		footprint_in_recording = footprint;
 	}
 }
 
-static uintptr_t *find_touched(uintptr_t line) {
-	for (unsigned i = touched.count; i > 0; i--) {
-		if (touched.lines[i - 1] == line) {
-			return &touched.lines[i - 1];
-		}
+// The line's entry in `touched.places`, which is 0 if the line has not been touched.
+static uint8_t *place_of(uintptr_t line) {
+	size_t index = (line / LINE ^ line / LINE / 128) % sizeof touched.places;
+	while (touched.places[index] != 0 && touched.lines[touched.places[index] - 1] != line) {
+		index = (index + 1) % sizeof touched.places;
 	}
-	return NULL;
+	return &touched.places[index];
 }
 
 void skynet_footprint_note(const void *start, size_t size) {
@@ -52,8 +56,10 @@ void skynet_footprint_note(const void *start, size_t size) {
 		return;
 	}
 	for (uintptr_t line = (uintptr_t)start & ~(uintptr_t)HISTORY; line < (uintptr_t)start + size; line += LINE) {
-		if (touched.count < MOST_TOUCHED && find_touched(line) == NULL) {
+		uint8_t *place = place_of(line);
+		if (*place == 0 && touched.count < MOST_TOUCHED) {
 			touched.lines[touched.count++] = line;
+			*place = (uint8_t)touched.count;
 		}
 	}
 }
@@ -79,9 +85,9 @@ static unsigned merge(const struct footprint *footprint, uintptr_t *lines) {
 	}
 	for (unsigned i = 0; i < footprint->count; i++) {
 		uintptr_t line = footprint->lines[i] & ~(uintptr_t)HISTORY, history = footprint->lines[i] << 1 & HISTORY;
-		const uintptr_t *again = find_touched(line);
-		if (again != NULL) {
-			lines[again - touched.lines] |= history;
+		unsigned place = *place_of(line);
+		if (place != 0) {
+			lines[place - 1] |= history;
 		} else if (count < MOST_KEPT && (is_usual(history) || history == 2)) { // a new line gets a second chance
 			lines[count++] = line | history;
 		}
