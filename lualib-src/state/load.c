@@ -59,6 +59,43 @@ void load_defaults(lua_State *L, int defaults) {
 	lua_settop(L, root);
 }
 
+// The log's first entry for a field, if that says that the field did not exist. Otherwise -1.
+static int find_creation(lua_State *L, struct log log, int root, int key) {
+	for (int entry = 0; entry < log.journal->log_end; entry++) {
+		const int subject = log_push_entry(L, log, entry);
+		const bool is_found = lua_rawequal(L, subject, root) && lua_rawequal(L, subject + 1, key);
+		const bool was_nil = is_marker(L, subject + 2, WAS_NIL);
+		lua_settop(L, subject - 1);
+		if (is_found) {
+			return was_nil ? entry : -1;
+		}
+	}
+	return -1;
+}
+
+// A change that has created the field may yet be taken back. It then leaves the default, and not nil.
+static void default_if_taken_back(lua_State *L, int root, int unwritten, int key, int value) {
+	struct journal *journal = journal_find(L);
+	if (journal->log_end == 0) {
+		return;
+	}
+	const struct log log = log_push(L, journal);
+	const int entry = find_creation(L, log, root, key);
+	if (entry < 0) {
+		return;
+	}
+	lua_pushboolean(L, true);
+	set_entry(L, unwritten, key);
+	tree_push_copy(L, value);
+	if (entry >= journal->log_start &&
+	    lua_istable(L, -1)) { // an undo labels what it puts back, but a rollback does not
+		const int copy = lua_gettop(L);
+		tree_label(L, copy, journal_field_label(L, key));
+		lua_settop(L, copy);
+	}
+	log_set_item(L, log, entry, ITEM_OLD);
+}
+
 void load_more_defaults(lua_State *L, int defaults) {
 	load_check_defaults(L, defaults);
 	const int root = journal_push(L, PART_ROOT), defaulted = journal_push(L, PART_DEFAULTED);
@@ -68,7 +105,11 @@ void load_more_defaults(lua_State *L, int defaults) {
 		journal_set(L, PART_UNWRITTEN);
 	}
 	FOR_EACH(L, defaults, key, value) {
-		if (!has_entry(L, root, key) && !has_entry(L, defaulted, key)) {
+		if (has_entry(L, defaulted, key)) {
+			continue;
+		}
+		default_if_taken_back(L, root, unwritten, key, value);
+		if (!has_entry(L, root, key)) {
 			lua_pushboolean(L, true);
 			set_entry(L, unwritten, key);
 			tree_push_copy(L, value);

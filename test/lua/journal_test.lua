@@ -123,6 +123,31 @@ case("a commit of one field makes no garbage", function()
 	equal(after, before)
 end)
 
+for _, ending in ipairs { "rollback", "undo", "commit" } do
+	case(("a new default meets a change that has created its field, and then a %s"):format(ending), function()
+		local state = loaded({ gold = 0 }, { gold = 1 })
+		journal.begin()
+		state.pets, state.rank = { "cat" }, 7
+		if ending == "undo" then
+			journal.commit()
+		end
+		journal.add_defaults { pets = { names = {} }, rank = 1 }
+		equal(state, { gold = 1, pets = { "cat" }, rank = 7 })
+		journal[ending]()
+		if ending == "commit" then
+			journal.forget(1)
+			equal(state, { gold = 1, pets = { "cat" }, rank = 7 })
+			return
+		end
+		equal(state, { gold = 1, pets = { names = {} }, rank = 1 })
+		equal(pcall(assign, state.pets.names, 1, "dog"), false)
+		local written = transact(function()
+			state.pets.names[1] = "dog"
+		end)
+		equal(written, { pets = { names = { "dog" } }, rank = 1 })
+	end)
+end
+
 case("a load fills the tables of the defaults, and a migration sees only what was stored", function()
 	local Bag, defaults = {}, { bag = { size = 5, items = {} }, pets = {}, level = 1 }
 	local state = journal.new(defaults)
