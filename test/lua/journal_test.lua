@@ -129,16 +129,17 @@ for _, ending in ipairs { "rollback", "undo", "commit" } do
 		journal.begin()
 		state.pets, state.rank = { "cat" }, 7
 		if ending == "undo" then
-			journal.commit()
+			skynet.trash(journal.commit())
 		end
 		journal.add_defaults { pets = { names = {} }, rank = 1 }
 		equal(state, { gold = 1, pets = { "cat" }, rank = 7 })
-		journal[ending]()
 		if ending == "commit" then
+			skynet.trash(journal.commit())
 			journal.forget(1)
 			equal(state, { gold = 1, pets = { "cat" }, rank = 7 })
 			return
 		end
+		journal[ending]()
 		equal(state, { gold = 1, pets = { names = {} }, rank = 1 })
 		equal(pcall(assign, state.pets.names, 1, "dog"), false)
 		local written = transact(function()

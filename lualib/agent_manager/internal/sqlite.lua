@@ -16,7 +16,8 @@ local MAY_PASS = { [5] = true, [6] = true, [7] = true, [10] = true, [13] = true,
 ---Statements that the thread runs in one go. Each method returns the statement's number in the script.
 ---@class agent_store.Script
 ---@field add fun(self: agent_store.Script, sql: string, ...): integer
----@field add_if_no_rows fun(self: agent_store.Script, sql: string, ...): integer runs if the last other step gave no row
+---Adds a step that runs only if the last step of another kind gave no row.
+---@field add_if_no_rows fun(self: agent_store.Script, sql: string, ...): integer
 ---Writes an agent's version and fields. If its stored version is another, this gives the row (number, writer) instead.
 ---@field add_commit fun(self: agent_store.Script, commit: agent_store.PackedCommit): integer
 
