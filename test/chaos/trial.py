@@ -48,6 +48,8 @@ class Trial:
 
     def apply(self, chosen, seconds=None):
         """The faults come together, each with its own victim. By default they outlast the lease."""
+        # Faults end in reverse order. An etcd member cannot finish its start while it is cut off, so it restarts last.
+        chosen = sorted(chosen, key=lambda fault: fault is not faults.lose_quorum)
         victims = self.random.sample(self.cluster.hosts, len(chosen))
         title = " and ".join(f"{fault.__name__} ({victim.name})" for fault, victim in zip(chosen, victims, strict=True))
         self.applied.update(fault.__name__ for fault in chosen)
