@@ -32,12 +32,25 @@ local function check_document(bytes)
 	end
 end
 
+-- MongoDB takes surrogates. Lua's lax mode does too, but also takes numbers beyond Unicode.
+local function is_utf8(text)
+	if not utf8.len(text, 1, -1, true) then
+		return false
+	end
+	for _, code in utf8.codes(text, true) do
+		if code > 0x10ffff then
+			return false
+		end
+	end
+	return true
+end
+
 -- A string from a client may look like one of bson's tagged values, and must come back as itself.
 local function check_string(text)
 	local encoded = checks.parse(16 * #text, { "cannot encode bson field" }, bson.encode, { field = text })
 	if encoded then
 		checks.same(encoded[1]:decode(), { field = text }, "a string")
-		assert((bson.type(text) == "string") == (utf8.len(text, 1, -1, true) ~= nil), "a text became another type")
+		assert((bson.type(text) == "string") == is_utf8(text), "a text became another type")
 	end
 	local decimal = checks.parse(0, { "bad argument" }, bson.decimal128, text)
 	check_values(decimal or {})
