@@ -7,12 +7,14 @@ local Outbox = require "agent_manager.internal.store.outbox"
 local Scheduler = require "agent_manager.internal.store.scheduler"
 local census = require "skynet.internal.census"
 local commits = require "agent_manager.internal.commits"
+local core = require "skynet.core"
 local open_connection = require "agent_manager.internal.store.open"
 local parse_url = require("agent_manager.internal.store.url").parse
 local skynet = require "skynet.manager"
 
 local figures = skynet.getenv "observer" and require "agent_manager.internal.store.figures"
 
+local PTYPE_LUA, dispatch_message = skynet.PTYPE_LUA, skynet.dispatch_message
 -- Ticks before a lane's next attempt, by its failures in a row.
 local PAUSES = { 0, 1, 5, 10, 25, 50 }
 local STORED = skynet.packstring "stored"
@@ -49,6 +51,20 @@ end
 
 -- The scheduler's host
 
+---@type agent_store.CommitList[] these are stored, and their senders do not know it yet
+local unconfirmed = {}
+
+---@param lists agent_store.CommitList[]
+local function confirm(lists)
+	for _, list in ipairs(lists) do
+		for place = 1, figures and list:size() or 0 do
+			figures.count_answer(select(3, list:request_at(place)), true)
+		end
+		list:answer(STORED)
+		list:clear()
+	end
+end
+
 ---@type agent_store.Host
 local host = {
 	wake = function(name)
@@ -68,12 +84,16 @@ local host = {
 			log("no manager", ("posts wait for the durable manager %q, which this node does not have"):format(manager))
 		end
 	end,
-	confirm = function(source, session)
-		skynet._answer(source, session, STORED)
+	confirm = function(list)
+		unconfirmed[#unconfirmed + 1] = list
 	end,
-	responder = function(source, session)
-		return function(_, ...) -- a commit is never failed, and never asks whether its sender lives
-			skynet._answer(source, session, skynet.pack(...))
+	responder = function(source, session, since)
+		since = since or skynet.hpc()
+		return function(_, outcome, ...) -- a commit is never failed, and never asks whether its sender lives
+			if figures then
+				figures.count_answer(since, outcome == "stored")
+			end
+			skynet._answer(source, session, skynet.pack(outcome, ...))
 		end
 	end,
 	now = function()
@@ -106,7 +126,10 @@ end
 ---@param lane agent_store.LaneState
 local function run_lane(lane)
 	while true do
-		if skynet.mqlen() > 0 then
+		if unconfirmed[1] then
+			skynet.fork(confirm, unconfirmed) -- runs when the database has the next batch, so that both work at once
+			unconfirmed = {}
+		elseif skynet.mqlen() > 0 then
 			skynet.yield() -- what is in the mailbox joins the batch
 		end
 		local had_work, failure = scheduler:work(lane.name, lane.faulty or lane.connection)
@@ -215,11 +238,20 @@ function command.subscribe(source, manager)
 	skynet.ret()
 end
 
+---@param commit agent_store.Commit|agent_store.PackedCommit
 ---@param items? agent_manager.Change the posts and reminders of a packed commit
 function command.commit(source, commit, items)
-	commit = items and commits.unpack(commit, items) or commit
 	local _, session = skynet._take_request()
-	scheduler:commit(commit, figures and figures.time_commit(host.responder(source, session)) or session, source)
+	if figures then
+		figures.count_arrival()
+	end
+	if type(commit) == "table" then
+		scheduler:commit(commit, host.responder(source, session), source)
+	elseif items then
+		scheduler:commit(commits.unpack(commit, items), host.responder(source, session), source)
+	else
+		scheduler:commit_packed(commit, source, session)
+	end
 end
 
 function command.cancel(source, manager, id)
@@ -261,7 +293,17 @@ function command.simulate(_, fault)
 	skynet.ret()
 end
 
+-- Most messages are commits that join a group, which needs no coroutine.
+local function on_message(message_type, payload, size, session, source)
+	if message_type ~= PTYPE_LUA or not scheduler:take_message(payload, size, source, session) then
+		dispatch_message(message_type, payload, size, session, source)
+	elseif figures then
+		figures.count_arrival()
+	end
+end
+
 skynet.start(function()
+	core.callback(on_message)
 	setmetatable(command, { __gc = stop_node })
 	skynet.dispatch("lua", function(_, source, name, ...)
 		if not lanes and name ~= "open" then

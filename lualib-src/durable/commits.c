@@ -1,6 +1,8 @@
 // agent_manager.internal.commits. commits.d.lua describes each function.
 #include "durable/commits.h"
 
+#include "pack/format.h"
+
 #include <lauxlib.h>
 
 int64_t commits_get_integer(lua_State *L, int table, const char *name) {
@@ -114,21 +116,46 @@ static uint64_t add_to_hash(uint64_t hash, struct slice slice) {
 	return hash;
 }
 
-static int push_hash(lua_State *L, struct slice manager, struct slice id) {
-	lua_pushinteger(L, (lua_Integer)add_to_hash(add_to_hash(UINT64_C(14695981039346656037), manager), id));
-	return 1;
+lua_Integer commits_hash_agent(struct slice manager, struct slice id) {
+	return (lua_Integer)add_to_hash(add_to_hash(UINT64_C(14695981039346656037), manager), id);
 }
 
 static int hash_agent(lua_State *L) {
 	struct slice manager, id;
 	manager.data = luaL_checklstring(L, 1, &manager.size);
 	id.data = luaL_checklstring(L, 2, &id.size);
-	return push_hash(L, manager, id);
+	lua_pushinteger(L, commits_hash_agent(manager, id));
+	return 1;
 }
 
 static int hash_agent_of(lua_State *L) {
 	const struct packed_commit commit = check_packed(L, 1);
-	return push_hash(L, commit.manager, commit.id);
+	lua_pushinteger(L, commits_hash_agent(commit.manager, commit.id));
+	return 1;
+}
+
+// A string with a length of 4 bytes follows these, which is also the form of a slice.
+static const uint8_t message_start[] = {TAG(KIND_SHORT_STRING, 6), 'c', 'o', 'm', 'm', 'i', 't',
+                                        TAG(KIND_LONG_STRING, 4)};
+
+char *commit_message_new(const struct packed_commit *commit, struct slice items, size_t *size) {
+	const uint32_t length = htole32((uint32_t)packed_commit_size(commit)); // a message of 4 GB is never delivered
+	*size = sizeof message_start + sizeof length + packed_commit_size(commit) + items.size;
+	char *message = malloc(*size);
+	if (message != NULL) {
+		memcpy(message, message_start, sizeof message_start);
+		memcpy(message + sizeof message_start, &length, sizeof length);
+		memcpy(packed_commit_put(message + sizeof message_start + sizeof length, commit), items.data, items.size);
+	}
+	return message;
+}
+
+bool commit_message_read(struct slice message, struct slice *commit) {
+	if (message.size < sizeof message_start || memcmp(message.data, message_start, sizeof message_start) != 0) {
+		return false;
+	}
+	struct reader rest = reader_over(message.data + sizeof message_start, message.size - sizeof message_start);
+	return slice_read(&rest, commit) && commit->data != NULL && reader_left(&rest) == 0;
 }
 
 // These set a field of the table on top of the stack.

@@ -9,10 +9,11 @@
 // changes that may be lost. It fails too, and nothing is undone until it has ended.
 //
 // The files of this folder, each of which uses only those above it:
-//   commits    packed commits, to and from Lua's tables
-//   pipeline   these rules
-//   binding    a pipeline as a Lua object, with a host that is written in Lua
-//   runner     a durable agent's transactions, and the host of its pipeline
+//   commits      packed commits, to and from Lua's tables and messages
+//   commit_list  the commits of a group, in the store
+//   pipeline     these rules
+//   binding      a pipeline as a Lua object, with a host that is written in Lua
+//   runner       a durable agent's transactions, and the host of its pipeline
 #ifndef DURABLE_PIPELINE_H
 #define DURABLE_PIPELINE_H
 

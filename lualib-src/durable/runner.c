@@ -9,6 +9,7 @@
 #include "core/stack.h"
 #include "core/task.h"
 #include "durable/binding.h"
+#include "durable/commits.h"
 #include "pack/format.h"
 #include "pack/pack.h"
 #include "skynet.h"
@@ -117,20 +118,6 @@ static double now(lua_State *L, struct pipeline *pipeline) {
 	return (double)skynet_clock_hpc() / 1e9;
 }
 
-// The message is "commit", the packed commit, and any items, as skynet.pack would write them. NULL for lack of memory.
-static char *new_message(const struct packed_commit *commit, const struct packed *items, size_t *size) {
-	static const uint8_t start[] = {TAG(KIND_SHORT_STRING, 6), 'c', 'o', 'm', 'm', 'i', 't', TAG(KIND_LONG_STRING, 4)};
-	const uint32_t length = htole32((uint32_t)packed_commit_size(commit)); // a message of 4 GB is never delivered
-	*size = sizeof start + sizeof length + packed_commit_size(commit) + items->size;
-	char *message = malloc(*size);
-	if (message != NULL) {
-		memcpy(message, start, sizeof start);
-		memcpy(message + sizeof start, &length, sizeof length);
-		memcpy(packed_commit_put(message + sizeof start + sizeof length, commit), items->data, items->size);
-	}
-	return message;
-}
-
 static void send_commit(lua_State *L, struct pipeline *pipeline, struct packed_commit *commit, bool has_items) {
 	struct runner *runner = runner_of(pipeline);
 	struct dispatcher *dispatcher = dispatcher_of(L);
@@ -145,7 +132,7 @@ static void send_commit(lua_State *L, struct pipeline *pipeline, struct packed_c
 	commit->manager = runner->binding.manager;
 	commit->id = runner->binding.id;
 	size_t size;
-	char *message = new_message(commit, &items, &size);
+	char *message = commit_message_new(commit, (struct slice){items.data, items.size}, &size);
 	packed_release(&items);
 	if (message == NULL) {
 		luaL_error(L, "not enough memory");

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "skynet.h"
 #include "sqlite/database.h"
+#include "state/packed_commit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -69,11 +70,13 @@ static bool append_parameter(lua_State *L, struct buffer *script, int index) {
 	return append_value(script, value, bytes);
 }
 
-// The step's values are on the stack, from `first` on.
-static int append_step(lua_State *L, struct handle *handle, struct step step, int first) {
+static int add_step(lua_State *L, bool if_no_rows) {
+	struct handle *handle = check_idle(L);
+	const int count = lua_gettop(L) - SQL;
+	const struct step step = {find_statement(L, &handle->database), count, if_no_rows};
 	bool ok = buffer_append(&handle->database.script, &step, sizeof step);
-	for (int i = 0; ok && i < step.value_count; i++) {
-		ok = append_parameter(L, &handle->database.script, first + i);
+	for (int i = 0; ok && i < count; i++) {
+		ok = append_parameter(L, &handle->database.script, FIRST_PARAMETER + i);
 	}
 	if (!ok) {
 		return luaL_error(L, "not enough memory");
@@ -82,17 +85,23 @@ static int append_step(lua_State *L, struct handle *handle, struct step step, in
 	return 1;
 }
 
-static int add_step(lua_State *L, bool if_no_rows) {
+static int add_commits(lua_State *L) {
 	struct handle *handle = check_idle(L);
-	int count = lua_gettop(L) - SQL;
-	return append_step(L, handle, (struct step){find_statement(L, &handle->database), count, if_no_rows},
-	                   FIRST_PARAMETER);
-}
-
-static int add_commit(lua_State *L) {
-	struct handle *handle = check_idle(L);
-	luaL_checktype(L, 2, LUA_TSTRING);
-	return append_step(L, handle, (struct step){.statement = STEP_AGENT_COMMIT, .value_count = 1}, 2);
+	struct buffer *script = &handle->database.script;
+	const struct step step = {.statement = STEP_AGENT_COMMIT, .value_count = 1};
+	size_t size = 0;
+	const char *bytes = luaL_checklstring(L, 2, &size);
+	lua_pushinteger(L, handle->step_count + 1);
+	for (struct reader series = reader_over(bytes, size); reader_left(&series) > 0; handle->step_count++) {
+		struct slice commit;
+		luaL_argcheck(L, slice_read(&series, &commit) && commit.data != NULL, 2, "not a series of commits");
+		const struct value value = {.type = SQLITE_BLOB, .size = commit.size};
+		if (!buffer_append(script, &step, sizeof step) || !append_value(script, value, commit.data)) {
+			return luaL_error(L, "not enough memory");
+		}
+	}
+	lua_pushinteger(L, handle->step_count);
+	return 2;
 }
 
 static int add(lua_State *L) {
@@ -220,7 +229,7 @@ LUAMOD_API int luaopen_skynet_sqlite(lua_State *L) {
 		{"add", add},         {"add_if_no_rows", add_if_no_rows},
 		{"destroy", destroy}, {"finish", finish},
 		{"lock", lock},       {"reset", reset},
-		{"start", start},     {"add_commit", add_commit},
+		{"start", start},     {"add_commits", add_commits},
 		{NULL, NULL},
 	};
 	luaL_newmetatable(L, HANDLE);

@@ -8,6 +8,8 @@ local testing = require "support.testing"
 
 local commit, version, equal = conformance.commit, conformance.version, testing.equal
 
+local SENDER, OTHER_SENDER = 1, 2
+
 local db, scheduler, time, writers = nil, nil, 1 << 50, 100
 
 local host = { wake = function() end, notify = function() end }
@@ -21,7 +23,18 @@ function host.new_writer()
 	return writers
 end
 
-local is_packed
+local is_packed, responds = nil, {}
+
+function host.responder(_, session)
+	return responds[session]
+end
+
+function host.confirm(list)
+	for place = 1, list:size() do
+		host.responder(list:request_at(place))(true, "stored")
+	end
+	list:clear()
+end
 
 -- Each case runs twice, because packed commits wait in groups.
 local function case(name, fn)
@@ -50,7 +63,12 @@ end
 
 local function submit(changes, sender)
 	local respond = caller()
-	scheduler:commit(is_packed and pack_commit(changes) or changes, respond, sender)
+	table.insert(responds, respond)
+	if is_packed then
+		scheduler:commit_packed(pack_commit(changes), sender or SENDER, #responds)
+	else
+		scheduler:commit(changes, respond, sender or SENDER)
+	end
 	return respond
 end
 
@@ -88,7 +106,7 @@ case("batches are bounded in count and in bytes", function()
 			sizes[#sizes + 1] = #commits
 		end)
 	)
-	equal(sizes, { 1000, 500, 1, 1 })
+	equal(sizes, { 512, 512, 476, 1, 1 })
 end)
 
 case("a commit that always fails is left to fail alone", function()
@@ -110,12 +128,12 @@ case("a commit that always fails is left to fail alone", function()
 end)
 
 case("only its sender cancels a commit, and one that was never sent is dropped", function()
-	local first, second = submit(commit("a", 1), "old"), submit(commit("a", 2), "new")
-	scheduler:cancel("m", "a", "new")
-	scheduler:cancel("m", "b", "old")
+	local first, second = submit(commit("a", 1)), submit(commit("a", 2), OTHER_SENDER)
+	scheduler:cancel("m", "a", OTHER_SENDER)
+	scheduler:cancel("m", "b", SENDER)
 	equal({ first.answer, second.answer }, { nil, { true, "cancelled", version(1) } })
 	local third = submit(commit("c", 1))
-	scheduler:cancel("m", "c")
+	scheduler:cancel("m", "c", SENDER)
 	finish()
 	equal({ first.answer, third.answer }, { { true, "stored" }, { true, "cancelled", version(0) } })
 	equal({ record_of("a").version, record_of("c").version }, { version(1), version(0) })
@@ -146,7 +164,7 @@ case("a commit that is cancelled on its way is stored", function()
 	finish(
 		scheduler,
 		watched(function()
-			scheduler:cancel("m", "a")
+			scheduler:cancel("m", "a", SENDER)
 		end)
 	)
 	equal(respond.answer, { true, "stored" })
@@ -156,7 +174,7 @@ end)
 local function prepare_fence()
 	local respond = submit(commit("a", 1))
 	scheduler:work("write", faulty(db, "down"))
-	scheduler:cancel("m", "a")
+	scheduler:cancel("m", "a", SENDER)
 	scheduler:work("write", db)
 	scheduler:work("read", db)
 	return respond

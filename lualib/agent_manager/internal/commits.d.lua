@@ -5,6 +5,9 @@
 ---travels in this form, from the agent to the database, because tables would cost more than the database does.
 ---@alias agent_store.PackedCommit string
 
+---Packed commits one after another, each as string.pack writes it with "<s4".
+---@alias agent_store.CommitSeries string
+
 local commits = {}
 
 ---@param commit agent_store.Commit

@@ -18,8 +18,9 @@ local MAY_PASS = { [5] = true, [6] = true, [7] = true, [10] = true, [13] = true,
 ---@field add fun(self: agent_store.Script, sql: string, ...): integer
 ---Adds a step that runs only if the last step of another kind gave no row.
 ---@field add_if_no_rows fun(self: agent_store.Script, sql: string, ...): integer
----Writes an agent's version and fields. If its stored version is another, this gives the row (number, writer) instead.
----@field add_commit fun(self: agent_store.Script, commit: agent_store.PackedCommit): integer
+---Adds a step for each commit, and returns the numbers of the first and the last. Each writes an agent's version and
+---fields. If the stored version is another, it gives the row (number, writer) instead.
+---@field add_commits fun(self: agent_store.Script, series: agent_store.CommitSeries): integer, integer
 
 ---@class agent_store.SQLite
 ---@field private native any

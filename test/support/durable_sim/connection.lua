@@ -54,8 +54,16 @@ end
 
 function Connection:commit(batch)
 	local tables = {}
-	for index, commit in ipairs(batch) do
-		tables[index] = self.takes_packed and type(commit) == "string" and commits.unpack(commit) or commit
+	for _, commit in ipairs(batch) do
+		if self.takes_packed and type(commit) == "string" then
+			local position, packed = 1, nil
+			repeat
+				packed, position = string.unpack("<s4", commit, position)
+				tables[#tables + 1] = commits.unpack(packed)
+			until position > #commit
+		else
+			tables[#tables + 1] = commit
+		end
 	end
 	return self:request("commit", tables)
 end

@@ -27,7 +27,7 @@ end
 function Store.new(node)
 	local sim, world = node.sim, node.sim.world
 	local self = setmetatable(world:new_peer(node.machine), Store)
-	self.sim, self.world, self.sleepers, self.responds = sim, world, {}, {}
+	self.sim, self.world, self.sleepers, self.responds, self.addresses = sim, world, {}, {}, {}
 	local host = { new_writer = sim.new_writer }
 
 	function host.wake(lane)
@@ -45,8 +45,11 @@ function Store.new(node)
 		return self.responds[session]
 	end
 
-	function host.confirm(_, session)
-		self.responds[session](true, "stored")
+	function host.confirm(list)
+		for place = 1, list:size() do
+			host.responder(list:request_at(place))(true, "stored")
+		end
+		list:clear()
 	end
 
 	function host.now()
@@ -62,13 +65,19 @@ end
 
 local commands = {}
 
+-- A caller's address is the session of its first commit.
 function commands.commit(self, caller, respond, commit, items)
 	table.insert(self.responds, respond)
-	self.scheduler:commit(items and commits.unpack(commit, items) or commit, #self.responds, caller)
+	self.addresses[caller] = self.addresses[caller] or #self.responds
+	if items then
+		self.scheduler:commit(commits.unpack(commit, items), respond, self.addresses[caller])
+	else
+		self.scheduler:commit_packed(commit, self.addresses[caller], #self.responds)
+	end
 end
 
 function commands.cancel(self, caller, _, manager, id)
-	self.scheduler:cancel(manager, id, caller)
+	self.scheduler:cancel(manager, id, self.addresses[caller] or 0)
 end
 
 function commands.load(self, _, respond, manager, id, claims, writer)

@@ -20,25 +20,25 @@ local posts = {}
 
 local figures = {}
 
----@param respond agent_store.Respond of a commit that has just arrived
----@return agent_store.Respond
-function figures.time_commit(respond)
-	local began = skynet.hpc()
+function figures.count_arrival()
 	waiting:add(1)
-	return function(ok, outcome, ...)
-		waiting:add(-1)
-		if outcome == "stored" then
-			local microseconds = (skynet.hpc() - began) // 1000
-			commits:add()
-			delay:add(microseconds)
-			for i = #BOUNDS, 1, -1 do
-				if microseconds > BOUNDS[i] then
-					break
-				end
-				buckets[i]:add()
-			end
+end
+
+---@param since integer when the commit arrived, by skynet.hpc
+---@param is_stored boolean
+function figures.count_answer(since, is_stored)
+	waiting:add(-1)
+	if not is_stored then
+		return
+	end
+	local microseconds = (skynet.hpc() - since) // 1000
+	commits:add()
+	delay:add(microseconds)
+	for i = #BOUNDS, 1, -1 do
+		if microseconds > BOUNDS[i] then
+			break
 		end
-		return respond(ok, outcome, ...)
+		buckets[i]:add()
 	end
 end
 

@@ -5,7 +5,6 @@
 -- version was stored before. To be sure that a commit in doubt is never stored, an empty commit, the fence, takes the
 -- version that it expects.
 local chains = require "agent_manager.internal.store.chains"
-local commits = require "agent_manager.internal.commits"
 
 local conclude, read_inbox, read_record, write = chains.conclude, chains.read_inbox, chains.read_record, chains.write
 
@@ -61,14 +60,11 @@ local COMMIT = {
 	end,
 }
 
----@param host agent_store.Host
----@param commit agent_store.Commit|agent_store.PackedCommit
----@param respond agent_store.Respond|integer
----@param sender? any
+---@param commit agent_store.Commit
+---@param respond agent_store.Respond
+---@param sender? integer
 ---@return agent_store.Operation
-local function new_commit(host, commit, respond, sender)
-	respond = type(respond) == "number" and host.responder(sender, respond) or respond --[[@as agent_store.Respond]]
-	commit = type(commit) == "string" and commits.unpack(commit) or commit --[[@as agent_store.Commit]]
+local function new_commit(commit, respond, sender)
 	return {
 		kind = COMMIT,
 		manager = commit.manager,

@@ -11,9 +11,10 @@ local groups = require "agent_manager.internal.store.groups"
 local operations = require "agent_manager.internal.store.operations"
 
 local COMMIT, ERASE, INBOX, LOAD = operations.COMMIT, operations.ERASE, operations.INBOX, operations.LOAD
-local hash_agent_of, conclude = commits.hash_agent_of, chains.conclude
+local conclude = chains.conclude
 
-local MOST_WRITES, MOST_READS = 1000, 128 -- in a batch
+-- In a batch. Agents that wait for one large batch would all run at once after it, while the database has nothing to do.
+local MOST_WRITES, MOST_READS = 512, 128
 local MOST_BYTES = 4 << 20 -- in a batch of writes, unless it is one commit
 -- The first failure may only mean that the connection was old.
 local FAILURES_OF_A_QUERY = 2
@@ -28,8 +29,8 @@ local NONE = {}
 ---@class agent_store.Host none of its functions may block
 ---@field wake fun(lane: agent_store.Lane) the lane has work
 ---@field notify fun(manager: string, notice: "stored_posts"|"stored_reminder", ...)
----@field confirm fun(sender: any, session: integer) answers "stored"
----@field responder fun(sender: any, session: integer): agent_store.Respond
+---@field confirm fun(list: agent_store.CommitList) answers "stored" to each request, and clears the list
+---@field responder fun(sender: integer, session: integer, since?: integer): agent_store.Respond
 ---@field now fun(): integer Unix time in microseconds
 ---@field new_writer fun(): integer
 
@@ -66,32 +67,43 @@ end
 
 ---Answers "stored"; "cancelled", the version to go on from, and the cause if the commit was too large for the store; or
 ---"stale" and whether it may have been stored.
----@param commit agent_store.Commit|agent_store.PackedCommit
----@param respond agent_store.Respond|integer or the session of the sender's request, which makes no garbage
----@param sender? any for `cancel`
+---@param commit agent_store.Commit
+---@param respond agent_store.Respond
+---@param sender? integer for `cancel`
 function Scheduler:commit(commit, respond, sender)
-	local agent = type(commit) == "string" and hash_agent_of(commit)
-	if not agent or self.chains[agent] then
-		return submit(self, operations.new_commit(self.host, commit, respond, sender))
-	end
-	---@cast commit agent_store.PackedCommit
-	local group = self.group
-	if not group or group.count == MOST_WRITES or group.bytes + #commit > MOST_BYTES then
-		group = groups.new()
-		self.group = group
-		self.writes:push(group)
+	submit(self, operations.new_commit(commit, respond, sender))
+end
+
+---The same for a packed commit. It is answered through the host.
+---@param commit agent_store.PackedCommit
+---@param sender integer
+---@param session integer
+function Scheduler:commit_packed(commit, sender, session)
+	if self.chains[commits.hash_agent_of(commit)] then
+		self:commit(commits.unpack(commit), self.host.responder(sender, session), sender)
+	elseif not (self.group and self.group.list:add(commit, sender, session)) then
+		self.group = groups.new(self, MOST_WRITES, MOST_BYTES)
+		assert(self.group.list:add(commit, sender, session))
+		self.writes:push(self.group)
 		self.host.wake "write"
 	end
-	local place = group.count + 1
-	group.agents[place], group.commits[place], group.responds[place] = agent, commit, respond
-	group.senders[place], group.count, group.bytes = sender, place, group.bytes + #commit
-	self.chains[agent] = group
+end
+
+---A short cut for a "lua" message that is a packed commit, and that can join the newest group.
+---@param payload lightuserdata
+---@param size integer
+---@param sender integer
+---@param session integer
+---@return boolean is_taken
+function Scheduler:take_message(payload, size, sender, session)
+	local group = self.group
+	return group ~= nil and group.list:add_message(payload, size, sender, session)
 end
 
 ---Has the sender's waiting commit settled without trying it again. It may still turn out to be stored.
 ---@param manager string
 ---@param id string
----@param sender? any
+---@param sender? integer
 function Scheduler:cancel(manager, id, sender)
 	local agent = commits.hash_agent(manager, id)
 	groups.take_out(self, agent)
@@ -189,6 +201,25 @@ local function size_of(commit)
 	return size
 end
 
+---@param op any an operation, or a group
+---@return integer commits or other steps
+---@return integer bytes to write
+local function load_of(op)
+	if op.list then
+		return op.list:size()
+	end
+	return 1, op.write and size_of(op.write) or 0
+end
+
+---@param self agent_store.Scheduler
+---@param queue agent_manager.Fifo
+---@return any op
+local function shift(self, queue)
+	local op = queue:shift()
+	self.group = self.group ~= op and self.group or nil
+	return op
+end
+
 ---@param self agent_store.Scheduler
 ---@param queue agent_manager.Fifo
 ---@param most integer
@@ -197,18 +228,20 @@ local function take_batch(self, queue, most)
 	local batch, count, bytes, is_writing = {}, 0, 0, queue == self.writes
 	while queue.count > 0 and count < most do
 		local op = queue:first()
-		if op.is_over or op.count == 0 then
-			self.group = self.group ~= op and self.group or nil
+		local own_count, own_bytes = load_of(op)
+		if op.is_over then
 			queue:shift()
+		elseif own_count == 0 then
+			shift(self, queue).list:clear()
 		elseif is_writing and op.is_cancelled and op.write == op.commit then
 			chains.read_record(self, queue:shift())
 		else
-			most, count = op.most and math.min(most, op.most) or most, count + (op.count or 1)
-			bytes = bytes + (op.bytes or is_writing and size_of(op.write) or 0)
+			most, count = op.most and math.min(most, op.most) or most, count + own_count
+			bytes = bytes + (is_writing and own_bytes or 0)
 			if batch[1] and (count > most or bytes > MOST_BYTES) then
 				break
 			end
-			batch[#batch + 1] = queue:shift()
+			batch[#batch + 1] = shift(self, queue)
 		end
 	end
 	return batch
@@ -246,22 +279,16 @@ end
 ---@alias agent_store.Job fun(self: agent_store.Scheduler, connection: table, lane: agent_store.Lane): boolean?, any
 
 ---Marks the operations and groups of a batch as sent, and returns their commits.
----@param self agent_store.Scheduler
 ---@param batch any[]
 ---@param takes_packed? boolean
----@return (agent_store.Commit|agent_store.PackedCommit)[]
-local function mark_as_sent(self, batch, takes_packed)
+---@return (agent_store.Commit|agent_store.CommitSeries)[]
+local function mark_as_sent(batch, takes_packed)
 	local writes = {}
 	for _, op in ipairs(batch) do
-		local before = #writes
-		if op.commits then
-			op.ops, self.group = {}, self.group ~= op and self.group or nil
-			table.move(op.commits, 1, op.count, before + 1, writes)
-			for i = before + 1, takes_packed and 0 or #writes do
-				writes[i] = commits.unpack(writes[i])
-			end
+		if op.list then
+			groups.send(op, writes, takes_packed)
 		else
-			op.is_sent, writes[before + 1] = true, op.write
+			op.is_sent, writes[#writes + 1] = true, op.write
 		end
 	end
 	return writes
@@ -273,8 +300,10 @@ end
 local function split_groups(self, batch)
 	local ops = {}
 	for _, op in ipairs(batch) do
-		for place = 1, op.count or 1 do
-			ops[#ops + 1] = op.commits and groups.operation_at(self, op, place) or op
+		if op.list then
+			groups.split(self, op, ops)
+		else
+			ops[#ops + 1] = op
 		end
 	end
 	return ops
@@ -283,7 +312,7 @@ end
 ---@type agent_store.Job
 local function write_commits(self, connection)
 	local batch = take_batch(self, self.writes, MOST_WRITES)
-	local writes = mark_as_sent(self, batch, connection.takes_packed)
+	local writes = mark_as_sent(batch, connection.takes_packed)
 	if not writes[1] then
 		return nil
 	end
@@ -298,12 +327,13 @@ local function write_commits(self, connection)
 	end
 	local before = 0
 	for _, op in ipairs(batch) do
-		if op.commits then
+		local count = op.list and op.list:size() or 1
+		if op.list then
 			groups.on_written(self, op, conflicts, before)
 		else
 			op.kind.on_written(self, op, conflicts[before + 1])
 		end
-		before = before + (op.count or 1)
+		before = before + count
 	end
 	return true
 end

@@ -246,7 +246,7 @@ end
 ---@param commit agent_store.Commit
 ---@return integer step which gives a row for a conflict
 local function add_table(script, commit)
-	local step = script:add_commit(commits.pack(commit))
+	local step = script:add_commits(string.pack("<s4", commits.pack(commit)))
 	for _, name in ipairs(commit.erases and PART_TABLES or NONE) do
 		script:add_if_no_rows(("DELETE FROM %s WHERE manager = ? AND id = ?"):format(name), commit.manager, commit.id)
 	end
@@ -256,10 +256,16 @@ end
 
 function Connection:commit(batch)
 	local script, checks = begin(self.file, true), {}
-	local add_packed = script.add_commit
-	for i = 1, #batch do
-		local commit = batch[i] --[[@as any]]
-		checks[i] = type(commit) == "string" and add_packed(script, commit) or add_table(script, commit)
+	for _, commit in ipairs(batch) do
+		if type(commit) == "string" then
+			local first, last = script:add_commits(commit)
+			local offset = #checks + 1 - first
+			for step = first, last do
+				checks[offset + step] = step
+			end
+		else
+			checks[#checks + 1] = add_table(script, commit)
+		end
 	end
 	local rows, conflicts = finish(self.file, script), {}
 	for i, step in ipairs(next(rows) and checks or NONE) do

@@ -65,7 +65,7 @@
 ---again and checks the server's settings again. Each read sees every commit that has been answered, and no part of a
 ---commit without the rest. Every call ends within a bounded time.
 ---@class agent_store.Connection
----@field takes_packed? boolean `commit` also takes packed commits
+---@field takes_packed? boolean `commit` also takes a series of packed commits in the place of those commits
 ---@field reserve? fun(self: agent_store.Connection) keeps other nodes out of a store for one node, or raises
 local Connection = {}
 
@@ -74,7 +74,7 @@ local Connection = {}
 function Connection:load(agents) end
 
 ---Stores, in one transaction, each commit whose `expected` version is the stored one. No agent appears twice.
----@param commits agent_store.Commit[]
+---@param commits (agent_store.Commit|agent_store.CommitSeries)[]
 ---@return table<integer, agent_store.Version> conflicts the stored version of each other commit, by its index
 function Connection:commit(commits) end
 
