@@ -167,9 +167,11 @@ static size_t reserve(void) {
 	return LEAST_RESERVE_PAGES + pool.taken / 32;
 }
 
+// Absent pages are used up before the pool grows, except for a region's worth. A worker adds such a region when the
+// keeper is late, and the keeper must not then wait until the worker has taken a fault for each of its pages.
 static bool needs_filled_region(void) {
-	return pool.has_grown && pool.taken > SMALL_POOL_PAGES &&
-	       pool.counts[FILLED] + pool.counts[ABSENT] < REGION_PAGES / 2;
+	return pool.has_grown && pool.taken > SMALL_POOL_PAGES && pool.counts[FILLED] < REGION_PAGES / 2 &&
+	       pool.counts[ABSENT] < REGION_PAGES;
 }
 
 static bool has_spare_filled_pages(void) {
