@@ -108,7 +108,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wundef -Wvla -Wformat=2 -Wno-format-nonliter
 	-Wold-style-definition -Wpointer-arith -Wredundant-decls
 LANGUAGE := -std=c11 -D_GNU_SOURCE -Iskynet-src -Ilualib-src $(LUA_CFLAGS) $(LIBRARY_CFLAGS) $(CPPFLAGS) \
 	$(SKYNET_DEFINES) $(SYSTEM_DEFINES)
-CODEGEN = -pthread $(NO_PLT) -fstack-protector-strong $(LTO) $(SANITIZER) $(ASSERTS) $(CFLAGS) $(MYCFLAGS)
+# A processor remembers far more conditional jumps than indirect ones, and a node runs much code between two messages.
+JUMPS := -fno-jump-tables
+CODEGEN = -pthread $(JUMPS) $(NO_PLT) -fstack-protector-strong $(LTO) $(SANITIZER) $(ASSERTS) $(CFLAGS) $(MYCFLAGS)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CODEGEN)
 LINK = $(CC) $(CODEGEN) $(LIBRARY_LDFLAGS) $(LDFLAGS)
 

@@ -24,6 +24,18 @@ enum { FOR_ITERATOR, FOR_TABLE, FOR_KEY, FOR_CLOSING, FOR_VARIABLES };
 #define luai_loopdistance(distance)                                                                                    \
 	(luai_unlikely(last_distance != (distance)) ? (void)(last_distance = (distance)) : (void)0, last_distance)
 
+// Lua reaches each instruction by an indirect jump. A processor remembers the targets of only a few thousand of those,
+// which is enough for a loop but not for the handlers of many services. It remembers far more conditional jumps. So
+// some instructions first compare the next opcode with those that usually follow. These use the interpreter's `i`.
+#define try_opcode(opcode)                                                                                             \
+	if (GET_OPCODE(i) == (opcode)) {                                                                                   \
+		goto L_##opcode;                                                                                               \
+	}
+#define luai_tryopcodes(first, second, third) try_opcode(first) try_opcode(second) try_opcode(third)
+#define luai_breakto(first, second, third)                                                                             \
+	vmfetch();                                                                                                         \
+	luai_tryopcodes(first, second, third) vmdispatch(GET_OPCODE(i))
+
 // Whether the two values are known to be equal or to differ, without a call. `*are_equal` then says which.
 static inline bool luai_quickequal(const TValue *a, const TValue *b, int *are_equal) {
 	if (ttisinteger(a) && ttisinteger(b)) {
