@@ -15,6 +15,7 @@ local skynet = require "skynet.manager"
 local writes = require "agent_manager.internal.posts.writes"
 
 local PTYPE_LUA, dispatch_message = skynet.PTYPE_LUA, skynet.dispatch_message
+local ready_bulks = bulk.ready
 local SHORTEST_DELAY = 0.001
 local SHUTTING_DOWN = "the manager is shutting down"
 
@@ -29,6 +30,8 @@ local timer, timer_due = nil, math.huge
 
 -- Whether this manager only ends the agents of one that has died.
 local is_cleanup = false
+-- Whether `advance_other_parts` has anything to do.
+local has_other_parts = false
 
 local on_message, accept
 
@@ -351,6 +354,7 @@ function operations.setup(incoming)
 	local settings, orphans = incoming.subject, skynet.unpack(incoming.rest)
 	lifecycle, owners, log = host.open(settings, incoming.source)
 	figures.open(settings.name)
+	has_other_parts = (orphans or settings.durable or settings.placement == "cluster" or figures.hits) and true or false
 	if orphans then
 		is_cleanup = true
 		host.adopt(orphans)
@@ -446,22 +450,23 @@ local function on_timer()
 	lifecycle:tick()
 end
 
-local function after_event()
-	if bulk.ready.count > 0 then
-		bulk.advance(lifecycle)
-	end
+---@param due number
+local function set_timer(due)
+	skynet.cancel(timer)
+	timer, timer_due = skynet.timeout(math.max(due - host.now(), SHORTEST_DELAY) * 100, on_timer), due
+end
+
+---The parts that only some managers have.
+local function advance_other_parts()
 	if cluster then
 		cluster.advance()
 	end
 	local posts_due = posts and host.now() + posts.advance()
+	if posts_due and posts_due < timer_due then
+		set_timer(posts_due)
+	end
 	if figures.hits then
 		figures.publish(lifecycle)
-	end
-	local due = lifecycle:next_due()
-	due = posts_due and posts_due < due and posts_due or due
-	if due < timer_due then
-		skynet.cancel(timer)
-		timer, timer_due = skynet.timeout(math.max(due - host.now(), SHORTEST_DELAY) * 100, on_timer), due
 	end
 	if is_cleanup and lifecycle.counts.live == 0 then
 		log:flush()
@@ -502,8 +507,16 @@ function on_message(message_type, payload, size, session, source)
 	else
 		dispatch_message(message_type, payload, size, session, source)
 	end
-	if lifecycle then
-		after_event()
+	if not lifecycle then
+		return
+	elseif ready_bulks.count > 0 then
+		bulk.advance(lifecycle)
+	end
+	if has_other_parts then
+		advance_other_parts()
+	end
+	if lifecycle.next_review_at < timer_due or lifecycle.next_begins_at < timer_due then
+		set_timer(lifecycle:next_due())
 	end
 end
 

@@ -119,6 +119,7 @@ static const luaL_Reg core_functions[] = {
 	{"tostring", l_tostring},
 	{"trash", l_trash},
 	// For the runtime's own libraries.
+	{"seconds", l_seconds},
 	{"expect", l_expect},
 	{"call_failure", l_call_failure},
 	{"message_failure", l_message_failure},

@@ -159,6 +159,11 @@ int l_hpc(lua_State *L) {
 	return 1;
 }
 
+int l_seconds(lua_State *L) {
+	lua_pushnumber(L, (lua_Number)skynet_clock_hpc() / 1e9);
+	return 1;
+}
+
 int l_time(lua_State *L) {
 	lua_pushnumber(L, (lua_Number)skynet_now() / TICKS_PER_SECOND + skynet_starttime());
 	return 1;

@@ -24,6 +24,7 @@ int l_mqlen(lua_State *L);
 int l_endless(lua_State *L);
 int l_now(lua_State *L);
 int l_hpc(lua_State *L);
+int l_seconds(lua_State *L);
 int l_time(lua_State *L);
 int l_starttime(lua_State *L);
 int l_shutdown(lua_State *L);

@@ -2,28 +2,37 @@
 //
 // Each item has a slot, a small number that stays the same while the item is in the heap. The heap orders slots, in C
 // arrays, so moving an item touches no Lua table. `entries[1..count]` are the heap. The entries after them hold the
-// free slots.
+// free slots. A chained hash table finds an item's slot by the item's identity: its address, or its value if it is an
+// integer.
 #include <lauxlib.h>
+#include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 // The array part of a heap's table. Its field `count` is a copy for Lua to read.
-enum { ORDER = 1, SLOT_OF_ITEM, ITEM_OF_SLOT };
+enum { ORDER = 1, ITEM_OF_SLOT };
 
-// A method's arguments, and what the methods push after them.
-enum { SELF = 1, ITEM, KEY, ORDER_AT, SLOTS_AT };
+// A method's arguments.
+enum { SELF = 1, ITEM, KEY };
 
 enum { FIRST_CAPACITY = 4 };
 
-// The arrays by place and by slot are interleaved, as they have the same length.
+// The arrays by place, by slot and by bucket are interleaved, as they have the same length.
 struct entry {
-	lua_Number key;         // of the item at this place
-	uint32_t slot;          // of the item at this place
-	uint32_t place_of_slot; // of the item that has this entry's index as its slot
+	// Of the item at this place.
+	lua_Number key;
+	uint32_t slot;
+	// Of the item that has this slot.
+	uint32_t place_of_slot;
+	uint64_t identity;
+	uint32_t next_in_bucket; // a slot, or 0
+	// Of this bucket.
+	uint32_t first_in_bucket;
 };
 
 struct order {
-	uint32_t count, capacity;
-	struct entry entries[]; // from 1
+	uint32_t count, capacity; // the capacity is a power of two
+	struct entry entries[];   // from 1
 };
 
 static void put(struct order *order, uint32_t place, uint32_t slot, lua_Number key) {
@@ -48,7 +57,30 @@ static void settle(struct order *order, uint32_t place, uint32_t slot, lua_Numbe
 	put(order, place, slot, key);
 }
 
-// Gives the heap at SELF a larger order, with the entries of the old one.
+// The hash table
+
+static uint32_t *bucket_of(struct order *order, uint64_t identity) {
+	const uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
+	return &order->entries[1 + (identity * golden_ratio >> 32 & (order->capacity - 1))].first_in_bucket;
+}
+
+// The link that holds the item's slot, or else the 0 at the end of its bucket.
+static uint32_t *link_to(struct order *order, uint64_t identity) {
+	uint32_t *link = bucket_of(order, identity);
+	while (*link != 0 && order->entries[*link].identity != identity) {
+		link = &order->entries[*link].next_in_bucket;
+	}
+	return link;
+}
+
+static void link_slot(struct order *order, uint32_t slot, uint64_t identity) {
+	uint32_t *bucket = bucket_of(order, identity);
+	order->entries[slot].identity = identity;
+	order->entries[slot].next_in_bucket = *bucket;
+	*bucket = slot;
+}
+
+// Gives the heap at SELF a larger order, with the entries of the old one, which is full.
 static struct order *grow(lua_State *L, const struct order *old) {
 	if (old->capacity > UINT32_MAX / 4) {
 		luaL_error(L, "a heap has too many items");
@@ -58,10 +90,16 @@ static struct order *grow(lua_State *L, const struct order *old) {
 	*order = (struct order){old->count, capacity};
 	for (uint32_t i = 1; i <= capacity; i++) {
 		order->entries[i] = i <= old->capacity ? old->entries[i] : (struct entry){.slot = i};
+		order->entries[i].first_in_bucket = 0;
+	}
+	for (uint32_t slot = 1; slot <= old->capacity; slot++) {
+		link_slot(order, slot, order->entries[slot].identity);
 	}
 	lua_rawseti(L, SELF, ORDER);
 	return order;
 }
+
+// The methods
 
 static struct order *push_order(lua_State *L) {
 	luaL_checktype(L, SELF, LUA_TTABLE);
@@ -69,14 +107,14 @@ static struct order *push_order(lua_State *L) {
 	return lua_touserdata(L, -1);
 }
 
-// Fills the stack up to SLOTS_AT. The item's slot is 0 if it is not in the heap.
-static struct order *find_item(lua_State *L, uint32_t *slot) {
-	lua_settop(L, KEY);
-	struct order *order = push_order(L);
-	lua_rawgeti(L, SELF, SLOT_OF_ITEM);
-	lua_pushvalue(L, ITEM);
-	*slot = lua_rawget(L, SLOTS_AT) == LUA_TNIL ? 0 : (uint32_t)lua_tointeger(L, -1);
-	return order;
+// Equal strings may have different addresses, so a string has no identity.
+static uint64_t check_identity(lua_State *L) {
+	const int type = lua_type(L, ITEM);
+	if (type == LUA_TTABLE || type == LUA_TFUNCTION) {
+		return (uintptr_t)lua_topointer(L, ITEM);
+	}
+	luaL_argexpected(L, lua_isinteger(L, ITEM), ITEM, "table, function or integer");
+	return (uint64_t)lua_tointeger(L, ITEM);
 }
 
 static void set_count(lua_State *L, struct order *order, uint32_t count) {
@@ -86,14 +124,20 @@ static void set_count(lua_State *L, struct order *order, uint32_t count) {
 	lua_rawset(L, SELF);
 }
 
-// set(heap, item, key)
+static int push_least_key(lua_State *L, const struct order *order) {
+	lua_pushnumber(L, order->count > 0 ? order->entries[1].key : HUGE_VAL);
+	return 1;
+}
+
+// set(heap, item, key) -> the least key
 static int heap_set(lua_State *L) {
-	lua_Number key = luaL_checknumber(L, KEY);
-	uint32_t slot;
-	struct order *order = find_item(L, &slot);
+	const lua_Number key = luaL_checknumber(L, KEY);
+	const uint64_t identity = check_identity(L);
+	struct order *order = push_order(L);
+	uint32_t slot = *link_to(order, identity);
 	if (slot != 0) {
 		settle(order, order->entries[slot].place_of_slot, slot, key);
-		return 0;
+		return push_least_key(L, order);
 	}
 	if (order->count == order->capacity) {
 		order = grow(L, order);
@@ -102,24 +146,22 @@ static int heap_set(lua_State *L) {
 	lua_rawgeti(L, SELF, ITEM_OF_SLOT);
 	lua_pushvalue(L, ITEM);
 	lua_rawseti(L, -2, slot);
-	lua_pushvalue(L, ITEM);
-	lua_pushinteger(L, slot);
-	lua_rawset(L, SLOTS_AT);
+	link_slot(order, slot, identity);
 	set_count(L, order, order->count + 1);
 	settle(order, order->count, slot, key);
-	return 0;
+	return push_least_key(L, order);
 }
 
-// remove(heap, item) -> whether it was there
+// remove(heap, item) -> whether it was there, the least key
 static int heap_remove(lua_State *L) {
-	uint32_t slot;
-	struct order *order = find_item(L, &slot);
+	const uint64_t identity = check_identity(L);
+	struct order *order = push_order(L);
+	uint32_t *link = link_to(order, identity);
+	const uint32_t slot = *link;
 	if (slot != 0) {
-		lua_pushvalue(L, ITEM);
-		lua_pushnil(L);
-		lua_rawset(L, SLOTS_AT);
+		*link = order->entries[slot].next_in_bucket;
 		lua_rawgeti(L, SELF, ITEM_OF_SLOT);
-		lua_pushnil(L);
+		lua_pushboolean(L, false); // not nil, so that the items stay in the table's array part
 		lua_rawseti(L, -2, slot);
 
 		uint32_t place = order->entries[slot].place_of_slot;
@@ -131,13 +173,14 @@ static int heap_remove(lua_State *L) {
 		}
 	}
 	lua_pushboolean(L, slot != 0);
-	return 1;
+	return 1 + push_least_key(L, order);
 }
 
 // key(heap, item) -> its key or nil
 static int heap_key(lua_State *L) {
-	uint32_t slot;
-	const struct order *order = find_item(L, &slot);
+	const uint64_t identity = check_identity(L);
+	struct order *order = push_order(L);
+	const uint32_t slot = *link_to(order, identity);
 	if (slot != 0) {
 		lua_pushnumber(L, order->entries[order->entries[slot].place_of_slot].key);
 	} else {
@@ -165,8 +208,6 @@ static int heap_new(lua_State *L) {
 	lua_settop(L, 0);
 	lua_createtable(L, ITEM_OF_SLOT, 1);
 	set_count(L, grow(L, &(struct order){0}), 0);
-	lua_newtable(L);
-	lua_rawseti(L, SELF, SLOT_OF_ITEM);
 	lua_newtable(L);
 	lua_rawseti(L, SELF, ITEM_OF_SLOT);
 	return 1;

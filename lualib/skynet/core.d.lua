@@ -86,6 +86,10 @@ function core.redirect(address, source, type, session, payload, size) end
 ---@param keeps_payloads? boolean the handler frees each one, or passes it on
 function core.callback(handler, keeps_payloads) end
 
+---skynet.hpc, in seconds.
+---@return number
+function core.seconds() end
+
 ---Runs a text command, as skynet_command does in C.
 ---@param command string
 ---@param argument? string|integer

@@ -115,7 +115,7 @@ local BUGS = {
 	["a logged-in player was evicted"] = with_method("advance", function(self, agent)
 		Lifecycle.advance(self, agent)
 		if agent and agent.state == "serving" and self.settings.grace and not (agent.queue or agent.retry_at) then
-			self.eviction:add(agent)
+			self.eviction:add(agent, self.routes:last_used(agent))
 		end
 	end),
 	["two services for one id"] = with_method("stopped", function(self, agent)

@@ -18,8 +18,9 @@ function Eviction.new(routes)
 end
 
 ---@param agent agent_manager.Record
-function Eviction:add(agent)
-	self.heap:set(agent, self.routes:last_used(agent))
+---@param used number when it last had a request
+function Eviction:add(agent, used)
+	self.heap:set(agent, used)
 end
 
 ---@param agent agent_manager.Record need not have been added
@@ -37,7 +38,7 @@ end
 function Eviction:least_used()
 	local agent, key = self.heap:first()
 	while agent and self.routes:last_used(agent) > key do
-		self:add(agent)
+		self.heap:set(agent, self.routes:last_used(agent))
 		agent, key = self.heap:first()
 	end
 	return agent, key

@@ -18,8 +18,8 @@ local TICKS_BETWEEN_CHECKS = 1
 
 ---@class agent_manager.HeldCalls
 ---@field private lifecycle agent_manager.Lifecycle
----@field private untraced agent_manager.Fifo of requests, oldest first
----@field private put_off agent_manager.Fifo the same
+---@field private untraced agent_manager.Request[] oldest first
+---@field private put_off agent_manager.Fifo of requests, oldest first
 ---@field private longest_put_off number seconds
 ---@field private loads integer how many had finished at the last check
 ---@field private progress_at number when a check last saw more
@@ -33,7 +33,7 @@ function HeldCalls.new(lifecycle)
 	local settings = lifecycle.settings
 	return setmetatable({
 		lifecycle = lifecycle,
-		untraced = Fifo.new(),
+		untraced = {},
 		put_off = Fifo.new(),
 		longest_put_off = math.min(settings.drain_timeout, settings.load_timeout, settings.wait_timeout) / 10,
 		loads = 0,
@@ -91,12 +91,16 @@ end
 ---@param old number the time by which a wait must have begun, to be traced
 function HeldCalls:check_untraced(old)
 	local untraced = self.untraced
-	while untraced.count > 0 and (untraced:first().since or old) <= old do
-		local request = untraced:shift()
-		if request.since and self.lifecycle:find(request.id).state == "queued" then
-			self.put_off:push(request)
-		elseif request.since then
-			self:trace(request)
+	self.untraced = {}
+	for _, request in ipairs(untraced) do
+		if request.since then -- most have stopped waiting
+			if request.since > old then
+				table.insert(self.untraced, request)
+			elseif self.lifecycle:find(request.id).state == "queued" then
+				self.put_off:push(request)
+			else
+				self:trace(request)
+			end
 		end
 	end
 end
@@ -126,7 +130,7 @@ end
 
 ---@private
 function HeldCalls:set_timer()
-	self.has_timer = self.untraced.count + self.put_off.count > 0
+	self.has_timer = #self.untraced + self.put_off.count > 0
 	if self.has_timer then
 		skynet.timeout(TICKS_BETWEEN_CHECKS, function()
 			local now = skynet.hpc() / 1e9
@@ -139,7 +143,8 @@ end
 
 ---@param request agent_manager.Request has just begun to wait
 function HeldCalls:add(request)
-	self.untraced:push(request)
+	local untraced = self.untraced
+	untraced[#untraced + 1] = request
 	if not self.has_timer then
 		self:set_timer()
 	end

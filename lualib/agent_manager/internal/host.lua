@@ -15,8 +15,6 @@ local skynet = require "skynet.manager"
 local NOT_A_WORD = "a plain service cannot be given an id that is empty or has white space"
 local NOT_DURABLE = "a durable agent must call agent.state and agent.start, and this is a plain service"
 
-local hpc = skynet.hpc
-
 ---@type agent_manager.Lifecycle, agent_manager.Settings
 local lifecycle, settings
 ---@type agent_manager.Log, agent_manager.Owners, agent_manager.HeldCalls
@@ -35,16 +33,12 @@ local being_asked = 0
 ---@field dispatcher? agent_manager.posts.Dispatcher of a durable manager
 ---The last step of a load. A cluster records here the agents that must come back if this node is lost:
 ---@field enrol? fun(agent: agent_manager.Record, done: fun())
-local host = { random = math.random }
+local host = { now = core.seconds, random = math.random }
 
 ---@param agent agent_manager.Record
 ---@return agent_manager.Driver
 local function driver_of(agent)
 	return agent.is_plain and plain or library
-end
-
-function host.now()
-	return hpc() / 1e9
 end
 
 function host.log(agent, topic, text, traceback)
@@ -123,7 +117,9 @@ local function on_gone(address, notice, code, unread)
 	end
 	local id = agent.id
 	lifecycle:gone(agent, notice)
-	owners:forget_agent(id)
+	if settings.grace then
+		owners:forget_agent(id)
+	end
 end
 
 ---@param agent agent_manager.Record
@@ -321,7 +317,7 @@ end
 function host.open(given_settings, registry_address)
 	settings, registry = given_settings, registry_address
 	-- Tokens go on from the clock, so that none of an earlier manager's can be mistaken for one of this manager's.
-	lifecycle = Lifecycle.new(settings, host, hpc())
+	lifecycle = Lifecycle.new(settings, host, skynet.hpc())
 	log, owners, held_calls = Log.new(settings.name), Owners.new(lifecycle), HeldCalls.new(lifecycle)
 	plain.open(settings, {
 		on_exiting = function(address, is_exiting)

@@ -23,7 +23,10 @@ local SHORT_DELAY, LONG_DELAY = Records.SHORT_DELAY, Records.LONG_DELAY
 local LEAST_TIME_BETWEEN_IDLE_CHECKS = 0.01
 
 ---@class agent_manager.Lifecycle: agent_manager.Records
-local Lifecycle = setmetatable({}, Records)
+local Lifecycle = {}
+for name, method in pairs(Records) do -- copied, because an inherited method takes longer to find
+	Lifecycle[name] = method
+end
 Lifecycle.__index = Lifecycle
 
 ---@param settings agent_manager.Settings

@@ -135,17 +135,11 @@ end
 ---@param agent agent_manager.Record
 ---@param time number of its next review; math.huge for none
 function Records:set_timer(agent, time)
-	local timers, earliest = self.timers, self.next_review_at
 	if time == NEVER then
-		timers:remove(agent)
+		local _, earliest = self.timers:remove(agent)
+		self.next_review_at = earliest
 	else
-		timers:set(agent, time)
-	end
-	if time < earliest then
-		self.next_review_at = time
-	elseif agent.review_at == earliest then
-		local _, first = timers:first()
-		self.next_review_at = first or NEVER
+		self.next_review_at = self.timers:set(agent, time)
 	end
 	agent.review_at = time
 end

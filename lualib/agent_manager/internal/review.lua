@@ -129,7 +129,8 @@ function review_in.serving(records, agent, now)
 		delivery.announce_freeze(records, agent)
 	end
 
-	local _, stop_at = deadlines.stop(settings, agent, records.routes:last_used(agent), records.closing)
+	local used = records.routes:last_used(agent)
+	local _, stop_at = deadlines.stop(settings, agent, used, records.closing)
 	if stop_at <= now then
 		-- Any agent that waits for this one lends its place, because other agents' drains may be waiting for that one.
 		-- A move needs no place: the agents that wait for it are on other nodes, and its new host sets the pace.
@@ -147,7 +148,7 @@ function review_in.serving(records, agent, now)
 		and settings.policy ~= "resident"
 		and (agent.frozen_at or not settings.grace)
 	if may_be_evicted and not (delayed_until or queue) then
-		records.eviction:add(agent)
+		records.eviction:add(agent, used)
 	else
 		records.eviction:remove(agent)
 	end
