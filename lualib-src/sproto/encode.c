@@ -354,10 +354,15 @@ static void put_record(struct encoder *encoder, const struct sproto_type *type, 
 	encoder->depth--;
 }
 
+// Leaves the value on top of the stack.
+static inline void put_message(struct encoder *encoder, const struct sproto_type *type, int index) {
+	lua_pushvalue(encoder->L, index);
+	put_struct(encoder, type, lua_type(encoder->L, -1), &(struct sproto_path){.name = type->name});
+}
+
 void sproto_encode(lua_State *L, struct sproto_scratch *out, const struct sproto_type *type, int index) {
 	struct encoder encoder = {.L = L, .out = *out};
-	lua_pushvalue(L, index);
-	put_struct(&encoder, type, lua_type(L, -1), &(struct sproto_path){.name = type->name});
+	put_message(&encoder, type, index);
 	lua_pop(L, 1);
 	*out = encoder.out;
 }
@@ -369,14 +374,15 @@ void sproto_encode_header(lua_State *L, struct sproto_scratch *out, const struct
 }
 
 // Encodes the arguments (type, value) into a new scratch.
-static struct reader encode_arguments(lua_State *L, char storage[static SPROTO_SCRATCH_BYTES]) {
-	const struct sproto_type *type = sproto_check_type(L, 1);
-	lua_settop(L, 2);
-	struct sproto_scratch out = sproto_push_scratch(L, storage);
+static inline struct reader encode_arguments(lua_State *L, char storage[static SPROTO_SCRATCH_BYTES]) {
+	enum { TYPE = 1, VALUE, SCRATCH_SLOT };
+	const struct sproto_type *type = sproto_check_type(L, TYPE);
+	lua_settop(L, SCRATCH_SLOT);
+	struct encoder encoder = {.L = L, .out = {buffer_over(storage, SPROTO_SCRATCH_BYTES), SCRATCH_SLOT, NULL}};
 	if (type != NULL) {
-		sproto_encode(L, &out, type, 2);
+		put_message(&encoder, type, VALUE);
 	}
-	return reader_over(out.bytes.data, out.bytes.size);
+	return reader_over(encoder.out.bytes.data, encoder.out.bytes.size);
 }
 
 int sproto_lua_encode(lua_State *L) {

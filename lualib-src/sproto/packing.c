@@ -9,6 +9,8 @@ enum {
 	RUN_KEEPS = 6, // a word with this many nonzero bytes stays in an open run
 };
 
+#define ALL_FLAGS UINT64_C(0x0101010101010101)
+
 // A run costs 2 bytes more than its words, and a word that ends one early saves at least that. The rest is for the
 // padding, and for pack_word() to write past its result.
 size_t sproto_pack_room(size_t size) {
@@ -25,57 +27,60 @@ static inline uint64_t nonzero_flags(uint64_t word) {
 	return ((((word & low_bits) + low_bits) | word) & ~low_bits) >> 7;
 }
 
-// Each multiplication gathers the flags into the top byte: this one as a sum, the next side by side.
-static inline unsigned count_flags(uint64_t flags) {
-	return (unsigned)(flags * 0x0101010101010101 >> 56);
+// Each byte of the result counts the flags up to and including its own.
+static inline uint64_t running_counts(uint64_t flags) {
+	return flags * ALL_FLAGS;
 }
 
+// The multiplication gathers the flags side by side in the top byte.
 static inline uint8_t mask_of_flags(uint64_t flags) {
 	return (uint8_t)(flags * 0x0102040810204080 >> 56);
 }
 
-// Works on pairs of bytes. Where the first of a pair is zero the second takes its place; the pair is then written
-// whole, and `out` moves past only its nonzero bytes.
+// Works on pairs of bytes. Where the first of a pair is zero the second takes its place. Each pair is then written
+// whole, after the nonzero bytes that come before it.
 static inline uint8_t *pack_word(uint8_t *out, uint64_t word, uint64_t flags) {
 	const uint64_t firsts = 0x0001000100010001;
-	uint64_t pairs = word | (word >> 8 & (~flags & firsts) * 0xff);
-	uint64_t lengths = flags + (flags >> 8);
+	const uint64_t pairs = word | (word >> 8 & (~flags & firsts) * 0xff), counts = running_counts(flags);
 	*out++ = mask_of_flags(flags);
 #pragma GCC unroll 4
 	for (int shift = 0; shift < 64; shift += 16) {
 		uint16_t pair = htole16((uint16_t)(pairs >> shift));
-		memcpy(out, &pair, sizeof pair);
-		out += (uint8_t)(lengths >> shift);
+		memcpy(out + (uint8_t)(counts << 8 >> shift), &pair, sizeof pair);
 	}
-	return out;
+	return out + (counts >> 56);
+}
+
+// `*run_count` points to the count of the open run, or is NULL.
+static inline uint8_t *add_word(uint8_t *out, uint64_t word, uint8_t **run_count) {
+	const uint64_t flags = nonzero_flags(word);
+	if (*run_count != NULL && running_counts(flags) >> 56 >= RUN_KEEPS && **run_count < RUN_WORDS_MAX - 1) {
+		++**run_count;
+	} else if (flags == ALL_FLAGS) {
+		*out++ = RUN_MASK;
+		*run_count = out++;
+		**run_count = 0;
+	} else {
+		*run_count = NULL;
+		return pack_word(out, word, flags);
+	}
+	word = htole64(word);
+	return (uint8_t *)memcpy(out, &word, WORD) + WORD;
 }
 
 size_t sproto_pack(struct reader plain, uint8_t *out) {
 	const uint8_t *start = out;
-	uint8_t *run_count = NULL; // of the open run
-	while (reader_left(&plain) > 0) {
-		uint64_t word = 0;
-		if (!reader_little(&plain, WORD, &word)) {
-			for (int shift = 0; reader_left(&plain) > 0; shift += 8) {
-				word |= (uint64_t)*reader_take(&plain, 1) << shift;
-			}
+	uint8_t *run_count = NULL;
+	uint64_t word = 0;
+	while (reader_little(&plain, WORD, &word)) {
+		out = add_word(out, word, &run_count);
+	}
+	if (reader_left(&plain) > 0) {
+		word = 0;
+		for (int shift = 0; reader_left(&plain) > 0; shift += 8) {
+			word |= (uint64_t)*reader_take(&plain, 1) << shift;
 		}
-		uint64_t flags = nonzero_flags(word);
-		unsigned nonzero = count_flags(flags);
-		if (run_count != NULL && nonzero >= RUN_KEEPS && *run_count < RUN_WORDS_MAX - 1) {
-			++*run_count;
-		} else if (nonzero == WORD) {
-			*out++ = RUN_MASK;
-			run_count = out++;
-			*run_count = 0;
-		} else {
-			run_count = NULL;
-			out = pack_word(out, word, flags);
-			continue;
-		}
-		word = htole64(word);
-		memcpy(out, &word, WORD);
-		out += WORD;
+		out = add_word(out, word, &run_count);
 	}
 	return (size_t)(out - start);
 }
