@@ -13,6 +13,8 @@
 #include "core/forward.h"
 #include "core/interrupt.h"
 #include "core/outgoing.h"
+#include "core/relay.h"
+#include "core/router.h"
 #include "core/sessions.h"
 #include "core/stack.h"
 #include "core/task.h"
@@ -311,6 +313,8 @@ int l_callback(lua_State *L) {
 		return 0;
 	}
 	lua_settop(L, 1);
+	struct shortcut *shortcut = router_shortcut(L, 1);
+	dispatcher->shortcut = shortcut != NULL ? shortcut : relay_shortcut(L, 1);
 	set_anchor(L, ANCHOR_CALLBACK);
 	if (keeps_payloads) {
 		skynet_callback(dispatcher->context, dispatcher, give_to_lua);

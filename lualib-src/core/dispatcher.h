@@ -78,7 +78,8 @@ struct native_call {
 	void (*on_answer)(lua_State *L, struct native_call *call, const struct incoming *answer);
 };
 
-// Sees each message before core.callback's function does, and returns whether it has handled it. It uses no Lua.
+// Part of a function for core.callback. It sees each message first, and returns whether it has handled it. It must not
+// run Lua code or raise.
 struct shortcut {
 	bool (*handle)(struct shortcut *shortcut, const struct incoming *message);
 };
@@ -108,7 +109,7 @@ struct dispatcher {
 	struct native_call *native_call;
 	void *watcher_state; // what the watcher of guarded tables needs
 
-	struct shortcut *shortcut; // or NULL
+	struct shortcut *shortcut; // of core.callback's function, or NULL
 
 	int spare_count;
 	int spare_unused;               // the lowest spare_count since the last garbage collection
@@ -154,6 +155,17 @@ static inline int push_anchor(lua_State *L, enum anchor anchor) {
 static inline void set_anchor(lua_State *L, enum anchor anchor) {
 	lua_rawseti(L, LUA_REGISTRYINDEX, FIRST_ANCHOR_KEY + anchor);
 	dispatcher_of(L)->anchors_set |= 1U << anchor;
+}
+
+// If the value at `index` is a closure of `function`, gives the userdata in this upvalue, which begins with a shortcut.
+static inline struct shortcut *shortcut_in_upvalue(lua_State *L, int index, lua_CFunction function, int upvalue) {
+	if (lua_tocfunction(L, index) != function) {
+		return NULL;
+	}
+	lua_getupvalue(L, index, upvalue);
+	struct shortcut *shortcut = lua_touserdata(L, -1);
+	lua_pop(L, 1);
+	return shortcut;
 }
 
 // Pushes skynet[name]. Programs replace these functions, so C must not call its own versions directly.

@@ -13,7 +13,6 @@
 
 #include "base/alloc.h"
 #include "base/list.h"
-#include "core/dispatcher.h"
 #include "core/shard.h"
 #include "core/wait.h"
 #include "os/clock.h"
@@ -209,7 +208,6 @@ static int take(lua_State *L) {
 
 static int close_relay(lua_State *L) {
 	struct relay *relay = lua_touserdata(L, 1);
-	relay->dispatcher->shortcut = NULL;
 	for (int slot = 0; slot < SLOTS; slot++) {
 		if (relay->slots[slot] != NULL) {
 			forget(relay, relay->slots[slot]);
@@ -224,7 +222,6 @@ int l_new_relay(lua_State *L) {
 	luaL_checktype(L, ROUTERS - 1, LUA_TTABLE);
 	luaL_checktype(L, OPERATIONS - 1, LUA_TTABLE);
 	luaL_checktype(L, RESERVED - 1, LUA_TSTRING);
-	luaL_argcheck(L, dispatcher_of(L)->shortcut == NULL, 1, "this service has a relay already");
 	struct relay *relay = lua_newuserdatauv(L, sizeof *relay, 0);
 	memset(relay, 0, sizeof *relay);
 	list_init(&relay->calls);
@@ -242,6 +239,9 @@ int l_new_relay(lua_State *L) {
 	lua_insert(L, 1);
 	lua_pushcclosure(L, relay_message, UPVALUES);
 	lua_insert(L, 1);
-	relay->dispatcher->shortcut = &relay->shortcut;
 	return 2;
+}
+
+struct shortcut *relay_shortcut(lua_State *L, int index) {
+	return shortcut_in_upvalue(L, index, relay_message, RELAY);
 }

@@ -64,30 +64,46 @@ bool take_packed_string(struct reader *values, struct reader *text) {
 	return bytes != NULL;
 }
 
+bool take_packed_integer(struct reader *values, int64_t *integer) {
+	const uint8_t *tag = reader_take(values, 1);
+	uint64_t bits = 0;
+	bool is_read = false;
+	switch (tag != NULL ? *tag : -1) {
+	case TAG(KIND_NUMBER, NUMBER_ZERO):
+		is_read = true;
+		break;
+	case TAG(KIND_NUMBER, NUMBER_U8):
+		is_read = reader_little(values, 1, &bits);
+		break;
+	case TAG(KIND_NUMBER, NUMBER_U16):
+		is_read = reader_little(values, 2, &bits);
+		break;
+	case TAG(KIND_NUMBER, NUMBER_I32):
+		is_read = reader_little(values, 4, &bits);
+		bits = (uint64_t)(int32_t)bits;
+		break;
+	case TAG(KIND_NUMBER, NUMBER_I64):
+		is_read = reader_little(values, 8, &bits);
+		break;
+	default:
+		break;
+	}
+	*integer = (int64_t)bits;
+	return is_read;
+}
+
 int take_shard(struct reader *values) {
-	struct reader text, rest = *values;
+	const struct reader start = *values;
+	struct reader text;
 	if (take_packed_string(values, &text)) {
 		return shard_of_bits(bits_of_string(text.next, reader_left(&text)));
 	}
-	*values = rest;
-	const uint8_t *tag = reader_take(values, 1);
-	uint64_t bits = 0;
-	switch (tag != NULL ? *tag : -1) {
-	case TAG(KIND_NIL, 0):
-		return 0;
-	case TAG(KIND_NUMBER, NUMBER_ZERO):
-		return shard_of_bits(0);
-	case TAG(KIND_NUMBER, NUMBER_U8):
-		return reader_little(values, 1, &bits) ? shard_of_bits(bits) : -1;
-	case TAG(KIND_NUMBER, NUMBER_U16):
-		return reader_little(values, 2, &bits) ? shard_of_bits(bits) : -1;
-	case TAG(KIND_NUMBER, NUMBER_I32):
-		return reader_little(values, 4, &bits) ? shard_of_bits((uint64_t)(int32_t)bits) : -1;
-	case TAG(KIND_NUMBER, NUMBER_I64):
-		return reader_little(values, 8, &bits) ? shard_of_bits(bits) : -1;
-	default:
-		return -1;
+	*values = start;
+	int64_t integer = 0;
+	if (take_packed_integer(values, &integer)) {
+		return shard_of_bits((uint64_t)integer);
 	}
+	return reader_left(&start) > 0 && *start.next == TAG(KIND_NIL, 0) ? 0 : -1;
 }
 
 int l_shard_of(lua_State *L) {

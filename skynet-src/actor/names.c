@@ -12,7 +12,7 @@
 #include "base/hash.h"
 #include "skynet_handle.h"
 
-enum { FIRST_BUCKETS = 64, MOST_HELD = 1 << 20 };
+enum { FIRST_BUCKETS = 64, MOST_HELD = 1 << 20, CACHED_NAMES = 8 };
 
 struct name {
 	struct name *next_in_bucket, *next_of_service;
@@ -30,6 +30,18 @@ static struct {
 	struct name **buckets;
 	uint32_t bucket_count, name_count, held_count;
 } names;
+
+// How often local names have been removed. It is raised under the lock, and the relaxed load in
+// skynet_handle_findname needs no more: whoever has learnt of a removal has synchronized with it.
+static _Alignas(64) _Atomic uint64_t removals;
+
+// The local names that this thread has found lately, by the address of the text that was asked for. A name keeps its
+// handle until it is removed, so an entry is good as long as `removals` is unchanged.
+static _Thread_local struct cached_name {
+	uint64_t removals;
+	uint32_t handle; // 0 for an empty entry
+	char text[52];
+} cached_names[CACHED_NAMES];
 
 static struct name **bucket_of(uint32_t hash) {
 	return &names.buckets[hash & (names.bucket_count - 1)];
@@ -88,7 +100,18 @@ static uint32_t look_up(const char *text, bool is_global) {
 }
 
 uint32_t skynet_handle_findname(const char *name) {
-	return look_up(name, false);
+	struct cached_name *cached = &cached_names[(uintptr_t)name / 16 % CACHED_NAMES];
+	const uint64_t removed = atomic_load_explicit(&removals, memory_order_relaxed);
+	if (cached->handle != 0 && cached->removals == removed && strcmp(cached->text, name) == 0) {
+		return cached->handle;
+	}
+	const uint32_t handle = look_up(name, false);
+	const size_t size = strlen(name) + 1;
+	if (size <= sizeof cached->text) {
+		*cached = (struct cached_name){.removals = removed, .handle = handle};
+		memcpy(cached->text, name, size);
+	}
+	return handle;
 }
 
 uint32_t skynet_query_global(const char *name) {
@@ -129,6 +152,7 @@ const char *skynet_handle_namehandle(uint32_t handle, const char *name) {
 void names_release(struct skynet_context *service) {
 	ASSERT(service_has_ended(service));
 	spinlock_lock(&names.lock);
+	atomic_fetch_add_explicit(&removals, 1, memory_order_relaxed);
 	while (service->names != NULL) {
 		struct name *name = service->names;
 		service->names = name->next_of_service;

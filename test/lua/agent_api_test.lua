@@ -40,6 +40,18 @@ case("ids keep their type and their bytes", function()
 	equal(select(3, manager:agent_call(1, "identify")), { "1", "zone", "7" })
 end)
 
+case("a loaded agent is found by an id of any size", function()
+	local manager = agents.manager {}
+	local ids =
+		{ 0, 255, 256, 65535, 65536, -1, 0xffffffff, math.maxinteger, "", "-1x", ("a"):rep(40), ("b"):rep(70000) }
+	for _ = 1, 2 do
+		for _, id in ipairs(ids) do
+			equal(manager:agent_call(id, "identify"), id)
+		end
+	end
+	equal({ manager:stats().loads, manager:stats().hits }, { #ids, #ids })
+end)
+
 case('7 and "7" are one agent, which gets the id that loaded it', function()
 	local manager = agents.manager { policy = "freeze" }
 	for first, second in pairs { [7] = "7", ["-8"] = -8 } do

@@ -118,4 +118,16 @@ testing.case("names stay with their services while the table of names grows", fu
 	end
 end)
 
+testing.case("a name that has just been found is free after its service has ended, and finds its next owner", function()
+	for _, name in ipairs { ".moving", "." .. ("long"):rep(20) } do
+		for _ = 1, 20 do
+			local owner = skynet.newservice(echo)
+			skynet.name(name, owner)
+			testing.equal({ skynet.call(name, "lua", 1), skynet.localname(name) }, { 1, owner })
+			skynet.kill(owner)
+			testing.equal(skynet.localname(name), nil)
+		end
+	end
+end)
+
 testing.run()
