@@ -8,6 +8,7 @@
 #include "base/node_clock.h"
 #include "core/stack.h"
 #include "core/task.h"
+#include "core/trace.h"
 #include "durable/binding.h"
 #include "durable/commits.h"
 #include "pack/format.h"
@@ -361,6 +362,16 @@ static int fail_command(lua_State *L) {
 	return 0;
 }
 
+// The step that skynet.ret would report. The command is committed by now, so a failure to log it is ignored.
+static void trace_response(lua_State *L, const struct task *task) {
+	push_anchor(L, ANCHOR_TRACER);
+	lua_pushliteral(L, "response");
+	skynet_vm_push_object(L, task->thread);
+	if (lua_pcall(L, 2, 0, 0) != LUA_OK) {
+		lua_pop(L, 1);
+	}
+}
+
 static int end_command(lua_State *L, struct runner *runner, bool is_ok) {
 	struct buffer *scratch = &runner->binding.scratch;
 	struct task *task = task_with_open_request(L);
@@ -376,6 +387,9 @@ static int end_command(lua_State *L, struct runner *runner, bool is_ok) {
 	if (is_awaited && !has_failed) {
 		const struct waiter waiter = {task->request.source, task->request.session, .is_try = !lua_isnil(L, TERMS),
 		                              .reply_size = reply_size};
+		if (is_tracing(runner->dispatcher)) {
+			trace_response(L, task);
+		}
 		task_close_request(task);
 		pipeline_hold(L, &runner->binding.pipeline, &waiter, scratch->data);
 	}

@@ -46,6 +46,17 @@ case("a trace follows a call there and back", function()
 	equal(puppet.begin(tag_there)(), nil)
 end)
 
+case("a trace shows the reply of a durable agent", function()
+	local manager = require("agent_manager").new { service = "scripted_agent", durable = true }
+	local address = manager:get_or_load_agent(1)
+	local tag, gold = puppet.begin(function()
+		skynet.trace()
+		return skynet.tracetag(), skynet.call(address, "lua", "add", 5)
+	end)()
+	equal(gold, 5)
+	equal(tally(events(tag, 7)), { trace = 1, call = 1, request = 1, response = 1, resume = 1, ["end"] = 2 })
+end)
+
 case("a trace shows sleeps and errors", function()
 	testing.expect_log "traced failure"
 	local callee = puppet.new()
