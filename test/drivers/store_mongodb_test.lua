@@ -2,11 +2,12 @@
 local conformance = require "support.store_conformance"
 local mongo = require "skynet.db.mongo"
 local open = require "agent_manager.internal.store.open"
+local samples = require "support.store_samples"
 local servers = require "support.servers"
 local skynet = require "skynet"
 local testing = require "support.testing"
 
-local commit, equal, post = conformance.commit, testing.equal, conformance.post
+local commit, equal, post = samples.commit, testing.equal, samples.post
 
 local CA = servers.certificate "ca.pem"
 
@@ -114,7 +115,7 @@ testing.case("the server's work does not grow with the number of reminders and p
 	local db, root, reminders, posts = open(URL), connect("root", "root"), {}, {}
 	db:clear()
 	for i = 1, 5000 do
-		reminders[tostring(i)], posts[i] = conformance.reminder(tostring(i), 7), post("a", i)
+		reminders[tostring(i)], posts[i] = samples.reminder(tostring(i), 7), post("a", i)
 	end
 	equal(db:commit { commit("a", 1, { reminders = reminders, posts = posts }) }, {})
 	local function examined()

@@ -4,11 +4,12 @@ local databases = require "support.databases"
 local durable = require "support.durable"
 local mysql = require "skynet.db.mysql"
 local open = require "agent_manager.internal.store.open"
+local samples = require "support.store_samples"
 local servers = require "support.servers"
 local skynet = require "skynet"
 local testing = require "support.testing"
 
-local commit, equal = conformance.commit, testing.equal
+local commit, equal = samples.commit, testing.equal
 
 local CA = skynet.getenv "certificates" and servers.certificate "ca.pem"
 local IS_MARIADB = skynet.getenv "product" == "MariaDB"
@@ -149,11 +150,11 @@ end)
 testing.case("a dump is one moment's contents, and does not go on after its connection is lost", function()
 	local db, other = open(url "game"), open(url "game")
 	db:clear()
-	equal(db:commit { commit("a", 1, { posts = { conformance.post("a", 1) } }) }, {})
+	equal(db:commit { commit("a", 1, { posts = { samples.post("a", 1) } }) }, {})
 	local kinds = {}
 	db:dump(function(item)
 		kinds[#kinds + 1] = item.kind
-		other:commit { commit("a", 2, { reminders = { r = conformance.reminder("r", 1) } }) }
+		other:commit { commit("a", 2, { reminders = { r = samples.reminder("r", 1) } }) }
 	end)
 	equal(kinds, { "agent", "post" })
 	other:close()
@@ -181,7 +182,7 @@ testing.case("a node that falls silent in a transaction loses its locks, and sto
 		return is_holding
 	end)
 	equal(other:commit { commit("free", 1) }, {})
-	equal(other:commit { commit("held", 2, { version = conformance.version(9) }) }, {})
+	equal(other:commit { commit("held", 2, { version = samples.version(9) }) }, {})
 	is_released = true
 	join()
 	equal(version_of(silent, "held"), 9)

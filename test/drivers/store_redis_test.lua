@@ -2,10 +2,11 @@
 local conformance = require "support.store_conformance"
 local open = require "agent_manager.internal.store.open"
 local redis = require "skynet.db.redis"
+local samples = require "support.store_samples"
 local servers = require "support.servers"
 local testing = require "support.testing"
 
-local commit, equal = conformance.commit, testing.equal
+local commit, equal = samples.commit, testing.equal
 
 local function url_of(name, login, rest)
 	return ("redis://%s127.0.0.1:%d%s"):format(login or "", servers.port(name), rest or "")
@@ -131,17 +132,17 @@ end)
 testing.case("when memory is full, no part of a commit is stored, and reads go on", function()
 	check_works(URL)
 	local db = open(URL)
-	local before = conformance.contents(db)
+	local before = samples.contents(db)
 	admin("config", "set", "maxmemory", "1")
 	fails("unavailable", "OOM", db.commit, db, { commit("a", 2, { fields = { f = false, g = "2" } }) })
-	equal(conformance.contents(db), before)
+	equal(samples.contents(db), before)
 	admin("config", "set", "maxmemory", "0")
 	db:close()
 end)
 
 -- Makes every kind of change to agents among the first `count`.
 local function churn(db, count, numbers)
-	local commits, post, reminder = {}, conformance.post, conformance.reminder
+	local commits, post, reminder = {}, samples.post, samples.reminder
 	for i = 1, count do
 		local id, dice = tostring(i), math.random(6)
 		local function stamp()
@@ -172,7 +173,7 @@ testing.case("a dump gives one moment's contents while the store changes, and le
 	for _ in testing.seeds(2) do
 		churn(db, 900, numbers)
 		churn(db, 900, numbers)
-		local before, count = conformance.contents(db), 0
+		local before, count = samples.contents(db), 0
 		local disturbed = {
 			dump = function(_, emit)
 				db:dump(function(item)
@@ -184,7 +185,7 @@ testing.case("a dump gives one moment's contents while the store changes, and le
 				end)
 			end,
 		}
-		equal(conformance.contents(disturbed), before)
+		equal(samples.contents(disturbed), before)
 		equal({ admin("keys", "agent_store:saved*"), admin("keys", "agent_store:dump") }, { {}, {} })
 	end
 	db:close()

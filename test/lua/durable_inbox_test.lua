@@ -178,7 +178,7 @@ case("a post or reminder that is larger than its agent's memory is set aside who
 	manager:post("7", "put", big)
 	manager:post("7", "put", "after")
 	for _, post in ipairs(failed_posts(manager, 2)) do
-		equal({ skynet.unpack(post.body) }, { "7", "put", big })
+		equal({ skynet.unpack(store("body", manager.name, "7", post.key, nil, true)) }, { "7", "put", big })
 	end
 	await_bag(manager, "7", { "after" })
 	equal(manager:ids(), { "7" })

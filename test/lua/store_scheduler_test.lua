@@ -1,12 +1,12 @@
 -- The store's scheduler, one call of a connection at a time, on SQLite.
 local Outbox = require "agent_manager.internal.store.outbox"
 local Scheduler = require "agent_manager.internal.store.scheduler"
-local conformance = require "support.store_conformance"
 local faulty = require "agent_manager.internal.store.faults"
 local pack_commit = require("agent_manager.internal.commits").pack
+local samples = require "support.store_samples"
 local testing = require "support.testing"
 
-local commit, version, equal = conformance.commit, conformance.version, testing.equal
+local commit, version, equal = samples.commit, samples.version, testing.equal
 
 local SENDER, OTHER_SENDER = 1, 2
 

@@ -1,11 +1,11 @@
 -- The service .agent_store on SQLite, also while the store is down, slow, or loses its answers.
-local conformance = require "support.store_conformance"
 local databases = require "support.databases"
 local open = require "agent_manager.internal.store.open"
+local samples = require "support.store_samples"
 local skynet = require "skynet"
 local testing = require "support.testing"
 
-local commit, post, reminder, version = conformance.commit, conformance.post, conformance.reminder, conformance.version
+local commit, post, reminder, version = samples.commit, samples.post, samples.reminder, samples.version
 local equal = testing.equal
 
 local notices = {}

@@ -2,10 +2,11 @@
 local SQLite = require "agent_manager.internal.sqlite"
 local conformance = require "support.store_conformance"
 local open = require "agent_manager.internal.store.open"
+local samples = require "support.store_samples"
 local skynet = require "skynet"
 local testing = require "support.testing"
 
-local commit, equal = conformance.commit, testing.equal
+local commit, equal = samples.commit, testing.equal
 
 conformance.add { url = "sqlite:conformance.db" }
 
@@ -61,10 +62,27 @@ testing.case("a full file stores no part of a batch, and works again once it has
 	db.file:query "PRAGMA max_page_count = 50"
 	local batch = { commit("a", 1), commit("b", 1, { fields = { f = ("x"):rep(1000000) } }) }
 	fails("unavailable", "database or disk is full", db.commit, db, batch)
-	equal(conformance.contents(db), {})
+	equal(samples.contents(db), {})
 	db.file:query "PRAGMA max_page_count = 5000"
 	equal(db:commit(batch), {})
 	db:close()
+end)
+
+testing.case("a dump holds one large body at a time", function()
+	local db, size, most = open "sqlite:large.db", 1 << 18, 0
+	for number = 1, 20 do
+		equal(db:commit { commit("a", number, { posts = { samples.post("a", number, ("x"):rep(size)) } }) }, {})
+	end
+	local function bytes_in_use()
+		collectgarbage()
+		return collectgarbage "count" * 1024
+	end
+	local before = bytes_in_use()
+	db:dump(function()
+		most = math.max(most, bytes_in_use() - before)
+	end)
+	db:close()
+	assert(most < 3 * size, most)
 end)
 
 testing.case("a locked file is unavailable, and the service runs while it waits", function()

@@ -108,6 +108,24 @@ class Posts(observer.TestCase, console.TestCase):
         node.wait_for(lambda: [self.got(agent) for agent in (1, 2, 3, '"a b"')] == ["x"] * 4)
         self.assertEqual(self.ok(client, "failed"), "")
 
+    def test_the_console_shows_only_the_command_of_a_large_post(self):
+        self.start("batch")
+        self.node.daemon.expect_log("not mended")
+        self.node.do("""
+            m:get_or_load_agent(1)
+            m:agent_call(1, "remind", "r", 4102444800, "receive", ("x"):rep(1e6))
+            m:post(1, "receive_if_mended", ("x"):rep(1e6))
+            m:post(2, "receive", ("x"):rep(1e6))
+        """)
+        client, rest = self.open_console(), r", \.\.\. \(10000\d\d bytes\)"
+        self.assertRegex(self.ok(client, "stored m 1"), rf'\nreminder\t"r"\t\S+\t"receive"{rest}')
+        self.assertRegex(self.ok(client, "stored m 2"), rf'\npost\t"receive"{rest}$')
+        listed = node.wait_for(lambda: self.ok(client, "failed"))
+        self.assertRegex(listed, rf'^m\t1\t\w{{32}}\t"receive_if_mended"{rest}\t".*not mended.*"$')
+        self.ok(client, "setenv mended yes")
+        self.assertEqual(self.ok(client, "retry m"), "retried 1")
+        node.wait_for(lambda: self.node.run('#table.concat(m:agent_call(1, "got"))') == "1000000")
+
     def test_the_metrics_count_commits_and_their_delay(self):
         self.start()
         self.node.do('for i = 1, 10 do m:agent_call(1, "receive", i) end')

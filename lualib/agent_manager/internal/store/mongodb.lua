@@ -259,6 +259,13 @@ function Connection:commit(commits)
 	end)
 end
 
+---@param count integer the most documents that a read can give
+---@return table stage
+local function without_large_bodies(count)
+	local is_large = { ["$gt"] = { { ["$binarySize"] = "$body" }, largest_body(count) } }
+	return { ["$set"] = { body = { ["$cond"] = { is_large, "$$REMOVE", "$body" } } } }
+end
+
 ---The first `limit` documents of each agent. One query does it, unless some agents have many more than that.
 ---@param collection mongo.Collection
 ---@param names string[]
@@ -267,8 +274,7 @@ end
 ---@param limit integer
 ---@return table<string, table[]>
 local function first_of_each(collection, names, filter, order, limit)
-	local is_large = { ["$gt"] = { { ["$binarySize"] = "$body" }, largest_body(names, limit) } }
-	local lists, without_large = {}, { ["$set"] = { body = { ["$cond"] = { is_large, "$$REMOVE", "$body" } } } }
+	local lists, without_large = {}, without_large_bodies(2 * #names * limit)
 	while names[1] do
 		filter.agent = one_of(names)
 		local most, left = #names * limit, {}
@@ -314,10 +320,10 @@ function Connection:inboxes(agents, now, limit)
 	end)
 end
 
-function Connection:body(manager, id, key, name)
+function Connection:body(manager, id, key, name, is_failed)
 	local filter = { _id = text(places.agent(manager, id) .. (name or key)) }
 	local found = transact(self, function(db)
-		return find(name and db.agent_reminders or db.agent_posts, filter)
+		return find(name and db.agent_reminders or is_failed and db.agent_failed or db.agent_posts, filter)
 	end)
 	return found[1] and documents.body(found[1])
 end
@@ -355,7 +361,7 @@ end
 function Connection:failed(after, limit)
 	local filter = { _id = { ["$gt"] = after and documents.agent(after) .. text(after.key) or "" } }
 	return transact(self, function(db)
-		return map(find_first(db.agent_failed, filter, BY_ID, limit), documents.to_post)
+		return map(find_first(db.agent_failed, filter, BY_ID, limit, without_large_bodies(limit)), documents.to_post)
 	end)
 end
 

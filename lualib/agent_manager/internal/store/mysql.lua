@@ -21,6 +21,7 @@ local INBOX = [[(SELECT %s, NULL, post_key, IF(LENGTH(body) <= %s, body, NULL) F
 		WHERE manager = %s AND id = %s ORDER BY post_key LIMIT %s)
 	UNION ALL (SELECT %s, due, name, IF(LENGTH(body) <= %s, body, NULL) FROM skynet_reminders FORCE INDEX (inbox)
 		WHERE manager = %s AND id = %s AND due <= %s ORDER BY due, name LIMIT %s)]]
+local FAILED = "SELECT manager, id, post_key, IF(LENGTH(body) <= %s, body, NULL), error FROM skynet_failed_posts WHERE"
 local COUNTS = [[SELECT manager, 'waiting', COUNT(*) FROM skynet_posts GROUP BY manager
 	UNION ALL SELECT manager, 'failed', COUNT(*) FROM skynet_failed_posts GROUP BY manager]]
 -- InnoDB shows a commit to readers just before it is on disk. The caller may take a conflict as proof that its earlier
@@ -127,7 +128,7 @@ local function comes_first(a, b)
 end
 
 function Connection:inboxes(agents, now, limit)
-	local selects, inboxes, largest = {}, {}, largest_body(agents, limit)
+	local selects, inboxes, largest = {}, {}, largest_body(2 * #agents * limit)
 	for i, agent in ipairs(agents) do
 		local manager, id = agent.manager, agent.id
 		selects[i] = format(INBOX, i, largest, manager, id, limit, i, largest, manager, id, now, limit)
@@ -160,8 +161,9 @@ local function page(link, query, order, after, limit)
 	)
 end
 
-function Connection:body(manager, id, key, name)
+function Connection:body(manager, id, key, name, is_failed)
 	local query = name and "SELECT body FROM skynet_reminders WHERE manager = %s AND id = %s AND name = %s"
+		or is_failed and "SELECT body FROM skynet_failed_posts WHERE manager = %s AND id = %s AND post_key = %s"
 		or "SELECT body FROM skynet_posts WHERE manager = %s AND id = %s AND post_key = %s"
 	local row = self.link:query(format(query, manager, id, assert(name or key)))[1]
 	return row and row[1]
@@ -187,7 +189,7 @@ function Connection:schedule(manager, after, limit)
 end
 
 function Connection:failed(after, limit)
-	local query = "SELECT manager, id, post_key, body, error FROM skynet_failed_posts WHERE"
+	local query = format(FAILED, largest_body(limit))
 	local last, posts = after and { after.manager, after.id, after.key }, {}
 	for i, row in ipairs(page(self.link, query, { "manager", "id", "post_key" }, last, limit)) do
 		posts[i] = { manager = row[1], id = row[2], key = row[3], body = row[4], error = row[5] }

@@ -221,7 +221,7 @@ end
 
 function Connection:inboxes(agents, now, limit)
 	local too_late = places.time(math.min(now, math.maxinteger - 1) + 1)
-	local arguments, inboxes = add_agents({ too_late, limit, largest_body(agents, limit) }, agents), {}
+	local arguments, inboxes = add_agents({ too_late, limit, largest_body(2 * #agents * limit) }, agents), {}
 	for i, found in ipairs(use(self, eval, scripts.inboxes, arguments)) do
 		local posts, reminders = {}, {}
 		for j, post in ipairs(found[1]) do
@@ -236,9 +236,13 @@ function Connection:inboxes(agents, now, limit)
 	return inboxes
 end
 
-function Connection:body(manager, id, key, name)
-	local map, place = name and "reminders" or "posts", places.agent(manager, id) .. (name or key)
+function Connection:body(manager, id, key, name, is_failed)
+	local map, place =
+		name and "reminders" or is_failed and "failed" or "posts", places.agent(manager, id) .. (name or key)
 	local value = use(self, eval, scripts.body, { map, place })[1]
+	if value and is_failed then
+		return read_item("failed", place, { value }).value.body
+	end
 	return value and name and read_reminder(name, value).body or value
 end
 
@@ -262,8 +266,9 @@ end
 
 function Connection:failed(after, limit)
 	local from, posts = after and "(" .. places.agent(after.manager, after.id) .. after.key or "-", {}
-	for i, found in ipairs(use(self, eval, scripts.failed, { from, limit })) do
-		posts[i] = read_item("failed", found[1], found[2]).value
+	for i, found in ipairs(use(self, eval, scripts.failed, { from, limit, largest_body(limit) })) do
+		posts[i] = read_item("failed", found[1], { found[2] }).value
+		posts[i].body = found[3] and posts[i].body
 	end
 	return posts
 end

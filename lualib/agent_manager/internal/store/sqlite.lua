@@ -148,7 +148,7 @@ function Connection:inboxes(agents, now, limit)
 	local reminders = [[SELECT manager, id, name, CASE WHEN length(body) <= ? THEN body END, due
 		FROM agent_reminders INDEXED BY agent_reminders_of_agent
 		WHERE manager = ? AND id = ? AND due <= ? ORDER BY due, name LIMIT ?]]
-	local script, largest = begin(self.file), largest_body(agents, limit)
+	local script, largest = begin(self.file), largest_body(2 * #agents * limit)
 	for _, agent in ipairs(agents) do
 		script:add(posts, largest, agent.manager, agent.id, limit)
 		script:add(reminders, largest, agent.manager, agent.id, now, limit)
@@ -160,8 +160,9 @@ function Connection:inboxes(agents, now, limit)
 	return inboxes
 end
 
-function Connection:body(manager, id, key, name)
+function Connection:body(manager, id, key, name, is_failed)
 	local sql = name and "SELECT body FROM agent_reminders WHERE manager = ? AND id = ? AND name = ?"
+		or is_failed and "SELECT body FROM agent_failed_posts WHERE manager = ? AND id = ? AND key = ?"
 		or "SELECT body FROM agent_posts WHERE manager = ? AND id = ? AND key = ?"
 	local row = (self.file:query(sql, manager, id, name or key) or NONE)[1]
 	return row and row[1]
@@ -195,10 +196,11 @@ function Connection:schedule(manager, after, limit)
 end
 
 function Connection:failed(after, limit)
-	local sql = [[SELECT manager, id, key, body, error FROM agent_failed_posts
+	local sql = [[SELECT manager, id, key, CASE WHEN length(body) <= ? THEN body END, error FROM agent_failed_posts
 		WHERE (manager, id, key) >= (?, ?, ?) ORDER BY manager, id, key LIMIT ?]]
 	after = after or { manager = "", id = "" }
-	return map(self.file:query(sql, after.manager, after.id, next_after(after.key), limit), post_of)
+	local rows = self.file:query(sql, largest_body(limit), after.manager, after.id, next_after(after.key), limit)
+	return map(rows, post_of)
 end
 
 function Connection:count()
@@ -310,26 +312,30 @@ local function dump_agents(file, emit)
 	until not last
 end
 
--- For each kind of item besides agents: its table, its columns, and what makes the item's value of them.
+-- For each kind of item besides agents: its table, its columns before and after the body, and what makes its value.
 ---@type any[][]
 local DUMPED = {
-	{ "post", "agent_posts", "manager, id, key, body", post_of },
-	{ "failed", "agent_failed_posts", "manager, id, key, body, error", post_of },
-	{ "reminder", "agent_reminders", "manager, id, name, body, due", reminder_of },
+	{ "post", "agent_posts", "key", "NULL", post_of },
+	{ "failed", "agent_failed_posts", "key", "error", post_of },
+	{ "reminder", "agent_reminders", "name", "due", reminder_of },
 }
+local DUMPED_PAGE = [[SELECT manager, id, %s, CASE WHEN length(body) <= ? THEN body END, %s, rowid FROM %s
+	WHERE rowid > ? ORDER BY rowid LIMIT ?]]
 
 ---@param file agent_store.SQLite
 ---@param emit fun(item: agent_store.Item)
 local function dump_all(file, emit)
 	dump_agents(file, emit)
 	for _, dumped in ipairs(DUMPED) do
-		local kind, name, columns, convert = table.unpack(dumped)
-		local sql, last = ("SELECT %s, rowid FROM %s WHERE rowid > ? ORDER BY rowid LIMIT ?"):format(columns, name), 0
+		local kind, name, before, after, convert = table.unpack(dumped)
+		local sql, last = DUMPED_PAGE:format(before, after, name), 0
 		repeat
-			local rows = file:query(sql, last, DUMP_PAGE)
+			local rows = file:query(sql, largest_body(DUMP_PAGE), last, DUMP_PAGE)
 			for _, row in ipairs(rows) do
-				last = table.remove(row)
-				emit { kind = kind, manager = row[1], id = row[2], value = convert(row) }
+				local value = convert(row)
+				last = row[6]
+				value.body = value.body or file:query(("SELECT body FROM %s WHERE rowid = ?"):format(name), last)[1][1]
+				emit { kind = kind, manager = row[1], id = row[2], value = value }
 			end
 		until #rows < DUMP_PAGE
 	end

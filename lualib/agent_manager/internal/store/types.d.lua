@@ -86,13 +86,14 @@ function Connection:commit(commits) end
 ---@return { posts: agent_store.Post[], reminders: agent_store.Reminder[] }[]
 function Connection:inboxes(agents, now, limit) end
 
----The body of one waiting post, or of one reminder.
+---The body of one post, or of one reminder.
 ---@param manager string
 ---@param id string
 ---@param key? string of the post
 ---@param name? string of the reminder
+---@param is_failed? boolean the post has been set aside
 ---@return string? body nil if there is no such item
-function Connection:body(manager, id, key, name) end
+function Connection:body(manager, id, key, name, is_failed) end
 
 ---The ids that have waiting posts, in order.
 ---@param manager string
@@ -108,7 +109,7 @@ function Connection:receivers(manager, after, limit) end
 ---@return { due: integer, id: string, name: string }[]
 function Connection:schedule(manager, after, limit) end
 
----Failed posts, in order of manager, id and key.
+---Failed posts, in order of manager, id and key. As in `inboxes`, a long body is left out.
 ---@param after? { manager: string, id: string, key: string }
 ---@param limit integer
 ---@return agent_store.Post[]

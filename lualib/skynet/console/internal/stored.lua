@@ -76,6 +76,23 @@ local function show_time(time)
 	return is_date and ("%s.%03dZ"):format(date, time % 1000) or tostring(time / 1000)
 end
 
+---The store leaves a large body out of a list. Only its command is shown, so that the list stays small.
+---@param session console.Session
+---@param body? string
+---@param ... any what the store's `body` takes
+---@return string
+local function show_body(session, body, ...)
+	if body then
+		return show_packed(body, 2)
+	end
+	body = ask_store(session, "body", ...)
+	if not body then
+		return "(it has just been deleted)"
+	end
+	local is_readable, _, command = pcall(skynet.unpack, body)
+	return ("%s (%d bytes)"):format(is_readable and show(command) .. ", ..." or "damaged", #body)
+end
+
 ---@param lines string[]
 ---@param items table[] has one more than is shown, if there are more
 ---@param show_item fun(item: table): string
@@ -99,15 +116,12 @@ function stored.agent(session, manager, id)
 	end
 	table.sort(lines)
 	table.insert(lines, 1, record.schema == 0 and "no state is stored" or "version\t" .. record.schema)
-	local function show_body(item)
-		local body = item.body or ask_store(session, "body", manager, id, item.key, item.name)
-		return body and show_packed(body, 2) or "(it has just been deleted)"
-	end
 	add_lines(lines, inbox.reminders, function(reminder)
-		return ("reminder\t%s\t%s\t%s"):format(quote(reminder.name), show_time(reminder.due), show_body(reminder))
+		local body = show_body(session, reminder.body, manager, id, nil, reminder.name)
+		return ("reminder\t%s\t%s\t%s"):format(quote(reminder.name), show_time(reminder.due), body)
 	end)
 	add_lines(lines, inbox.posts, function(post)
-		return "post\t" .. show_body(post)
+		return "post\t" .. show_body(session, post.body, manager, id, post.key)
 	end)
 	return table.concat(lines, "\n")
 end
@@ -139,7 +153,7 @@ function stored.failed(session, manager, id)
 			show_name(post.manager),
 			show_name(post.id),
 			show_key(post.key),
-			show_packed(post.body, 2),
+			show_body(session, post.body, post.manager, post.id, post.key, nil, true),
 			quote(post.error or ""),
 		}
 		return table.concat(columns, "\t")

@@ -280,14 +280,17 @@ end
 return counts
 ]]
 
--- Takes a lower bound and a limit. Returns the place and the values of each failed post.
-scripts.failed = script(ITEMS .. [[
+-- Takes a lower bound, a limit, and the size of the largest body. Returns for each failed post its place, its value
+-- and 1; or, if its body is too large, its place and its value without the body.
+scripts.failed = script [[
 local posts = {}
 for i, place in ipairs(range("failed:order", ARGV[1], "+", ARGV[2])) do
-	posts[i] = { place, values_of("failed", place) }
+	local value = call("HGET", "failed", place)
+	local head_size = 4 + struct.unpack(">I4", value)
+	posts[i] = #value - head_size <= tonumber(ARGV[3]) and { place, value, 1 } or { place, value:sub(1, head_size) }
 end
 return posts
-]])
+]]
 
 -- The scripts of a dump take its name, and how many seconds it may rest. They return nothing if its snapshot is lost.
 local DUMPING = ITEMS
