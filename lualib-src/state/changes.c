@@ -43,7 +43,8 @@ static void record_key(lua_State *L, struct log log, int table, int key) {
 
 // Guards a table that is entering the state, so that no other task writes to it while the transaction blocks.
 static void adopt(lua_State *L, struct log log, int index, int depth) {
-	if (label_at(L, index) != SKYNET_LABEL_NONE || depth > TREE_DEPTH_MAX) {
+	const uint32_t label = label_at(L, index);
+	if ((label != SKYNET_LABEL_NONE && label != LABEL_DROPPED) || depth > TREE_DEPTH_MAX) {
 		return;
 	}
 	tree_descend(L);
@@ -99,6 +100,10 @@ int changes_watch(lua_State *L) {
 	struct journal *journal = journal_find(L);
 	if (lua_gettop(L) < VALUE) {
 		return watch_metatable(L, journal);
+	}
+	if (skynet_guard_label(lua_topointer(L, TABLE)) == LABEL_DROPPED) {
+		return luaL_error(L, "attempt to change a default that the stored state does not have: "
+		                     "first put its table into the state, as in on_load");
 	}
 	if (!may_write(L, journal)) {
 		const char *path = path_push(L, journal_push(L, PART_ROOT), TABLE, KEY);

@@ -198,6 +198,9 @@ void load_fields(lua_State *L, int fields) {
 		}
 	}
 	tree_merge(L, root, values);
+	FOR_EACH(L, spare, key, value) {
+		tree_label(L, value, SKYNET_LABEL_NONE);
+	}
 	const int defaulted = journal_push(L, PART_DEFAULTED);
 	FOR_EACH(L, defaulted, key, value) {
 		journal_tidy_label(L, key);

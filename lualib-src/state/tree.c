@@ -42,7 +42,11 @@ void tree_label_field(lua_State *L, int root, int key) {
 void tree_merge(lua_State *L, int table, int source) {
 	tree_descend(L);
 	FOR_EACH(L, table, key, value) {
-		if (!has_entry(L, source, key)) {
+		const int type = push_entry(L, source, key);
+		if (type != LUA_TTABLE) {
+			tree_label(L, value, LABEL_DROPPED);
+		}
+		if (type == LUA_TNIL) {
 			lua_pushnil(L);
 			set_entry(L, table, key);
 		}

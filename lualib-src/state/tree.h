@@ -29,7 +29,8 @@ void tree_label(lua_State *L, int index, uint32_t label);
 // Labels the field that has this key in the root.
 void tree_label_field(lua_State *L, int root, int key);
 
-// Makes `table` equal to `source`, which it takes apart. Where both have a table at one path, the table stays.
+// Makes `table` equal to `source`, which it takes apart. Where both have a table at one path, the table stays. Its
+// other tables get LABEL_DROPPED.
 void tree_merge(lua_State *L, int table, int source);
 
 #endif

@@ -43,6 +43,40 @@ durable.case_for_each_policy("migrations run once, in order; new fields get thei
 	end
 end)
 
+local WITH_LOCALS = [[state = agent.state({ wallet = { gold = 0 }, bag = { items = {} }, chest = {} }, %s)
+	wallet, bag, items, chest = state.wallet, state.bag, state.bag.items, state.chest]]
+
+for name, step in pairs {
+	makes = "old.wallet, old.chest, old.bag = { gold = old.gold }, { old.bag[1] }, { items = {} }",
+	moves = "old.wallet, old.chest, old.bag = { gold = old.gold }, old.bag, { items = {} }",
+	fills = "wallet.gold, chest[1] = old.gold, table.remove(bag); old.bag.items = {}",
+} do
+	case(("the file's variables stay parts of the state after a migration that %s tables"):format(name), function()
+		local manager = durable.manager()
+		manager:agent_call(name, "run", "state.gold, state.bag[1] = 2, 'axe'")
+		local options = ("{ version = 2, migrate = { function(old) %s; old.gold = nil end } }"):format(step)
+		assert(reload(manager, name, WITH_LOCALS:format(options)))
+		manager:agent_call(name, "run", "wallet.gold, bag.size, items[1], chest[2] = wallet.gold + 1, 9, 'rope', 'bow'")
+		local want = { wallet = { gold = 3 }, bag = { size = 9, items = { "rope" } }, chest = { "axe", "bow" } }
+		equal(durable.stored(manager, name), want)
+	end)
+end
+
+case("a write to a default that the stored state lacks raises, until it is put into the state", function()
+	local manager = durable.manager()
+	testing.expect_log "a default that the stored state does not have"
+	manager:agent_call("lacks", "run", "state.gold, state.chest = nil, false")
+	assert(reload(manager, "lacks", WITH_LOCALS:format "nil"))
+	for _, text in ipairs { "items[1] = 'rope'", "chest[1] = 'bow'" } do
+		local message = durable.failure(manager, "lacks", "run", text).message
+		assert(message:find "a default that the stored state does not have", message)
+	end
+	manager:agent_call("lacks", "run", "bag.items = items; items[1] = 'rope'; wallet.gold = 1")
+	manager:agent_call("lacks", "run", "items[2] = 'axe'")
+	local stored = durable.stored(manager, "lacks")
+	equal({ stored.bag, stored.wallet }, { { items = { "rope", "axe" } }, { gold = 1 } })
+end)
+
 case("a new agent is not migrated", function()
 	local manager = durable.manager()
 	assert(reload(manager, "new", THIRD))

@@ -11,8 +11,9 @@ local journal = {}
 function journal.new(defaults) end
 
 ---Puts stored fields in place of the defaults. Where both have a table at one path, the default's table stays and is
----filled. Keys that are not stored are absent until `fill_defaults`. Raises for damaged fields, and then changes
----nothing. Call it at most once, before any commit.
+---filled. Top-level keys that are not stored are absent until `fill_defaults`. Any other default's table that is left
+---out refuses writes until it is put into the state. Raises for damaged fields, and then changes nothing. Call it at
+---most once, before any commit.
 ---@param fields table<string, string> the packed value of each packed key
 function journal.load(fields) end
 

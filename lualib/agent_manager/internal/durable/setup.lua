@@ -80,14 +80,6 @@ local function new_writer()
 	return math.max(mixed & WRITER_MASK, 1)
 end
 
----@param from integer
-local function migrate(from)
-	for step = from, version - 1 do
-		migrations[step](state)
-	end
-	journal.fill_defaults()
-end
-
 ---@param record agent_store.Record
 ---@return string? cause of failure
 ---@return string? traceback
@@ -103,13 +95,14 @@ local function restore(record)
 			return ("its stored state has version %d, and there is no migrate[%d]"):format(stored, step)
 		end
 	end
+	local migrate = stored < version and require "agent_manager.internal.durable.migration"(state, migrations)
 	local is_whole, damage = pcall(journal.load, record.fields)
 	if not is_whole then
 		return ("its stored state cannot be read: %s"):format(damage)
-	elseif stored == version then
+	elseif not migrate then
 		return journal.fill_defaults()
 	end
-	local cause, traceback = hooks(migrate, false, stored)
+	local cause, traceback = hooks(migrate, false, stored, version)
 	return cause and ("the migration from version %d failed: %s"):format(stored, cause), traceback
 end
 
@@ -139,7 +132,7 @@ function setup.load(id, is_frozen, order)
 		cause, traceback = hooks(jobs.behaviour.on_load, true, id, is_frozen)
 	end
 	-- Their functions would cost each idle agent 1.5 KB.
-	for _, name in ipairs { "setup", "hooks", "once_stored" } do
+	for _, name in ipairs { "setup", "hooks", "migration", "once_stored" } do
 		package.loaded["agent_manager.internal.durable." .. name] = nil
 	end
 	return cause, traceback, has_posts
