@@ -238,6 +238,26 @@ case("an agent's commands and hooks, frozen or not", function()
 	equal({ durable.passes "old save", durable.passes "new save" >= 2, durable.passes "stop" }, { 1, true, 2 })
 end)
 
+case("a new variable can hold a new default of a durable agent", function()
+	local file = editing.file [[
+		local agent, commands = require "agent_manager.agent", {}
+		local state = agent.state { gold = 0 } --locals
+		function commands.add() state.gold = state.gold + 1 end
+		agent.start { commands = commands }]]
+	local manager = durable.manager { service = file.name, policy = "resident" }
+	manager:agent_call(1, "add")
+	file:fix(
+		"gold = 0",
+		"gold = 0, pets = { cats = {} }",
+		"--locals",
+		"local pets = state.pets local cats = pets.cats local name = tostring(7)",
+		"+ 1 end",
+		"+ 1 pets.last, cats[1] = name, name end"
+	)
+	manager:agent_call(1, "add")
+	equal(durable.stored(manager, 1), { gold = 2, pets = { last = "7", cats = { "7" } } })
+end)
+
 case("a durable agent gets a new default, even in a transaction that then fails", function()
 	local file = editing.file [[
 		local agent, skynet = require "agent_manager.agent", require "skynet"

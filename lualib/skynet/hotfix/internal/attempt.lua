@@ -16,7 +16,6 @@ local UNKNOWN = Instance.UNKNOWN
 ---@field log table[] each entry is a cell and its old value, or a table, a key and its old value
 ---@field successors table<function, function>
 ---@field is_replaced boolean whether the heap has the successors
----@field defaults table[] for a durable agent's state
 ---@field statements function[] to run once the fix is in place
 ---@field tables? table[] all of the service, once a step has needed them
 ---@field needs_trial? boolean some value can only be had by running code with effects
@@ -31,7 +30,7 @@ Attempt.__index = Attempt
 ---@return hotfix.Attempt
 function Attempt.new(fix, phase)
 	local attempt = { fix = fix, phase = phase, log = {}, successors = {}, statements = {}, old_lines = {} }
-	attempt.defaults, attempt.is_replaced = {}, false
+	attempt.is_replaced = false
 	return setmetatable(attempt, Attempt)
 end
 
@@ -240,8 +239,9 @@ function Attempt:take_step(instance, index, step)
 		end
 	elseif action == "default" then
 		local default = { [step.path[#step.path]] = self:new_value(instance, index, step) }
-		frameworks.add_defaults(default, false)
-		self.defaults[#self.defaults + 1] = default
+		-- A default cannot be taken back. So only the commit adds it, and can compute `local bag = state.bag`.
+		frameworks.add_defaults(default, self.phase == "commit")
+		instance.incomplete = self.phase ~= "commit" and step.path[1] or nil
 	elseif action == "add" and not is_field and self.fix.is_undo and instance.had[step.id] and not step.is_constant then
 		return
 	elseif action == "add" then
@@ -428,9 +428,6 @@ function Attempt:run(files)
 	self:for_each(files, self.finish_removals)
 	for _, instances in ipairs(files) do
 		self:take_steps(instances)
-	end
-	for _, default in ipairs(self.phase == "commit" and self.defaults or {}) do
-		frameworks.add_defaults(default, true)
 	end
 end
 
