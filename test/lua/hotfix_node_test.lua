@@ -194,6 +194,13 @@ case("so is one that has loaded a module without functions in that way", functio
 	skynet.kill(address)
 end)
 
+case("an empty file is refused, and later launches get the old code", function()
+	local file = service(GET)
+	local call = file:launch()
+	raises(":1: the file is empty", file.fix, file, file.text, "")
+	equal({ call "get", file:launch() "get" }, { "old", "old" })
+end)
+
 case("old code is freed", function()
 	local file = service(('function CMD.get() return "0 %s" end'):format(("x"):rep(200000)))
 	local call = file:launch()

@@ -101,6 +101,9 @@ local function plan_file(subject, outline_of, is_undo, foreign, texts_with)
 	end
 	for _, version in ipairs(subject.versions) do
 		local text = text_of(version)
+		if not is_undo and not subject.text:find "%S" and text and text:find "%S" then
+			error(subject.filename .. ":1: the file is empty, as it may be while it is being copied", 0)
+		end
 		version.label = text and (text == subject.text and subject.label or fixes.label(text)) or "bytecode"
 		plan(version.number, version.label, text and outline_of(text))
 	end
