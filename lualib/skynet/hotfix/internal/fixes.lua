@@ -101,9 +101,6 @@ local function plan_file(subject, outline_of, is_undo, foreign, texts_with)
 	end
 	for _, version in ipairs(subject.versions) do
 		local text = text_of(version)
-		if not is_undo and not subject.text:find "%S" and text and text:find "%S" then
-			error(subject.filename .. ":1: the file is empty, as it may be while it is being copied", 0)
-		end
 		version.label = text and (text == subject.text and subject.label or fixes.label(text)) or "bytecode"
 		plan(version.number, version.label, text and outline_of(text))
 	end
@@ -269,6 +266,17 @@ function fixes.compile(edits)
 	return subjects
 end
 
+---@param subject hotfix.Subject
+---@return boolean
+local function is_emptied(subject)
+	for _, version in ipairs(subject.text:find "%S" and {} or subject.versions) do
+		if (text_of(version) or ""):find "%S" then
+			return true
+		end
+	end
+	return false
+end
+
 ---@param fixed hotfix.Subject[]
 ---@param id integer
 ---@param is_undo boolean
@@ -280,6 +288,9 @@ function fixes.plan(fixed, id, is_undo, is_status)
 	for _, subject in ipairs(fixed) do
 		subject.versions, others[subject.path] = others[subject.path] or {}, nil
 		subject.modules = modules[subject.path] or {}
+		if not (is_undo or is_status) and is_emptied(subject) then
+			error(subject.filename .. ":1: the file is empty, as it may be while it is being copied", 0)
+		end
 	end
 	local subjects = plan_all(fixed, is_status and {} or others, modules, is_undo)
 	for index, subject in ipairs(subjects) do
