@@ -239,6 +239,7 @@ function Connection:load(agents)
 	end)
 end
 
+---@param commits agent_store.Commit[]
 function Connection:commit(commits)
 	local names = names_of(commits)
 	return transact(self, function(db)

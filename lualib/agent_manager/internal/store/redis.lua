@@ -203,6 +203,7 @@ function Connection:load(agents)
 	return records
 end
 
+---@param commits agent_store.Commit[]
 function Connection:commit(commits)
 	if not self.checked_at or skynet.now() >= self.checked_at + BETWEEN_CHECKS then
 		use(self, server.check_settings, self.url)
