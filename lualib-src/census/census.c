@@ -1,5 +1,6 @@
 // The node's counters as Lua tables. While the census walks the services, this file also keeps the ten that lead by CPU
 // time, messages, mailbox length and memory. A rate is the difference from an earlier snapshot.
+#include "auxiliary.h"
 #include "os/clock.h"
 #include "os/process.h"
 #include "skynet_census.h"
@@ -272,10 +273,7 @@ int luaopen_skynet_internal_census(lua_State *L) {
 	};
 	luaL_newlibtable(L, functions);
 	*(struct window *)lua_newuserdatauv(L, sizeof(struct window), 0) = (struct window){0};
-	lua_newtable(L);
-	lua_pushcfunction(L, free_window);
-	lua_setfield(L, -2, "__gc");
-	lua_setmetatable(L, -2);
+	set_finalizer(L, free_window);
 	luaL_setfuncs(L, functions, 1);
 	return 1;
 }

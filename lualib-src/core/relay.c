@@ -11,6 +11,7 @@
 // runs next. With that copy a message passes in the dispatcher's shortcut, and does not enter the Lua state at all.
 #include "core/relay.h"
 
+#include "auxiliary.h"
 #include "base/alloc.h"
 #include "base/list.h"
 #include "core/shard.h"
@@ -229,10 +230,7 @@ int l_new_relay(lua_State *L) {
 	relay->dispatcher = dispatcher_of(L);
 	relay->reserved = text_at(L, RESERVED - 1);
 	relay->era = 1; // no route has been copied
-	lua_createtable(L, 0, 1);
-	lua_pushcfunction(L, close_relay);
-	lua_setfield(L, -2, "__gc");
-	lua_setmetatable(L, -2);
+	set_finalizer(L, close_relay);
 	lua_pushvalue(L, -1);
 	lua_insert(L, RELAY);
 	lua_pushcclosure(L, take, 1);

@@ -10,6 +10,7 @@
 // Every end passes through `finish`, which ends the wait, tells the origin, and fails an unanswered request.
 #include "core/task.h"
 
+#include "auxiliary.h"
 #include "base/assert.h"
 #include "base/footprint.h"
 #include "core/dispatcher.h"
@@ -53,10 +54,7 @@ static int trim_spares(lua_State *L) {
 
 static int schedule_trim(lua_State *L) {
 	lua_newuserdatauv(L, 0, 0);
-	lua_createtable(L, 0, 1);
-	lua_pushcfunction(L, trim_spares);
-	lua_setfield(L, -2, "__gc");
-	lua_setmetatable(L, -2);
+	set_finalizer(L, trim_spares);
 	dispatcher_of(L)->is_trimming = true;
 	return 0;
 }

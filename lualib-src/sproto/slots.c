@@ -3,6 +3,7 @@
 // A slot holds a reference to its schema. So does each state that has loaded it, until the state closes: scripts keep
 // bare pointers to types, so no earlier moment is known to be safe. The library is linked never to unload, so that the
 // slots outlast the service that filled them.
+#include "auxiliary.h"
 #include "binding.h"
 
 #include <pthread.h>
@@ -101,10 +102,7 @@ void sproto_open_slots(lua_State *L) {
 	};
 	// Finalizers run newest first, so a list made now outlives the objects that go on to use the library.
 	*(struct held_schemas *)lua_newuserdatauv(L, sizeof(struct held_schemas), 0) = (struct held_schemas){0};
-	lua_createtable(L, 0, 1);
-	lua_pushcfunction(L, release_kept);
-	lua_setfield(L, -2, "__gc");
-	lua_setmetatable(L, -2);
+	set_finalizer(L, release_kept);
 	// The registry holds it too, as a reload may drop the module while its schemas are in use.
 	lua_pushvalue(L, -1);
 	luaL_ref(L, LUA_REGISTRYINDEX);
