@@ -20,6 +20,14 @@ static void make_searcher(struct idle *idle, struct sleeper *sleeper) {
 	}
 }
 
+// Lists a searcher just before `next`. The last sleeper of the list is woken first.
+static void make_sleeper(struct idle *idle, struct sleeper *sleeper, struct list_node *next) {
+	ASSERT(spinlock_is_held(&idle->lock) && list_empty(&sleeper->node) && atomic_load(&idle->searching) > 0);
+	list_append(next, &sleeper->node);
+	atomic_fetch_add(&idle->parked_count, 1);
+	atomic_fetch_sub(&idle->searching, 1);
+}
+
 void idle_wake_parked(struct idle *idle) {
 	struct sleeper *sleeper = NULL;
 	void (*wake_poller)(void) = NULL;
@@ -39,14 +47,11 @@ void idle_wake_parked(struct idle *idle) {
 
 bool idle_prepare_to_park(struct idle *idle, struct sleeper *sleeper, bool offers_to_nap) {
 	spinlock_lock(&idle->lock);
-	ASSERT(list_empty(&sleeper->node) && atomic_load(&idle->searching) > 0);
-	list_append(&idle->parked, &sleeper->node);
-	atomic_fetch_add(&idle->parked_count, 1);
 	bool is_napper = offers_to_nap && atomic_load(&idle->napper) == NULL;
 	if (is_napper) {
 		atomic_store(&idle->napper, sleeper);
 	}
-	atomic_fetch_sub(&idle->searching, 1);
+	make_sleeper(idle, sleeper, &idle->parked);
 	spinlock_unlock(&idle->lock);
 	return is_napper;
 }
@@ -61,11 +66,8 @@ void idle_sleep(struct idle *idle, struct sleeper *sleeper, bool is_napper) {
 
 void idle_prepare_to_poll(struct idle *idle, struct sleeper *sleeper, void (*wake_poller)(void)) {
 	spinlock_lock(&idle->lock);
-	ASSERT(list_empty(&sleeper->node) && atomic_load(&idle->searching) > 0);
-	list_append(idle->parked.next, &sleeper->node); // before the first
 	sleeper->wake_poller = wake_poller;
-	atomic_fetch_add(&idle->parked_count, 1);
-	atomic_fetch_sub(&idle->searching, 1);
+	make_sleeper(idle, sleeper, idle->parked.next);
 	spinlock_unlock(&idle->lock);
 }
 
