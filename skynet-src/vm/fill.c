@@ -52,6 +52,11 @@ static inline const struct skynet_shape *find_shape(const struct skynet_shapes *
 	return NULL;
 }
 
+// A loose string (twins.c) is no name. If its text is already a key, the table does not keep this copy alive.
+static inline bool is_name(const TValue *key) {
+	return ttisshrstring(key) && !luai_isloose(tsvalue(key));
+}
+
 // The table must have a value under each name, which also keeps that name alive and in its node.
 static void learn_shape(lua_State *L, struct skynet_shapes *shapes, Table *table, TString *const names[], int count) {
 	const unsigned place = shapes->learned++ % SKYNET_SHAPE_COUNT;
@@ -59,7 +64,9 @@ static void learn_shape(lua_State *L, struct skynet_shapes *shapes, Table *table
 	shape->model = table;
 	shape->key_count = count;
 	for (int i = 0; i < count; i++) {
-		shape->nodes[i] = (uint8_t)(nodefromval(luaH_getshortstr(table, names[i])) - table->node);
+		const TValue *value = luaH_getshortstr(table, names[i]);
+		ASSERT(!isempty(value));
+		shape->nodes[i] = (uint8_t)(nodefromval(value) - table->node);
 	}
 	sethvalue(L, value_at(L, shapes->first_slot + (int)place), table);
 }
@@ -109,7 +116,7 @@ static __attribute__((noinline)) void fill_by_key(lua_State *L, StkId place, con
 		luaH_set(L, table, &key, value);
 		note_writes(L, table);
 		L->top.p--;
-		is_record = is_record && keys[i].text != NULL && ttisshrstring(&key) && !ttisnil(value);
+		is_record = is_record && keys[i].text != NULL && is_name(&key) && !ttisnil(value);
 		names[i] = is_record ? tsvalue(&key) : NULL;
 	}
 	if (is_record && shapes != NULL) {
