@@ -164,6 +164,14 @@ case("a reply that a command gives by itself fails if the command then raises", 
 	equal(manager:agent_call(1, "run", "return respond(true)"), false)
 end)
 
+local function kill_scripts(address)
+	for name, stack in pairs(skynet.call(address, "debug", "TASK")) do
+		if stack:find "script:" then
+			skynet.call(address, "debug", "KILLTASK", name:match "thread: (%w+)")
+		end
+	end
+end
+
 case("an exit or a kill in mid-transaction leaves no trace", function()
 	local manager = durable.manager { policy = "lru" }
 	testing.expect_log "exited"
@@ -175,11 +183,7 @@ case("an exit or a kill in mid-transaction leaves no trace", function()
 	local running = begin(manager, 1, "run", "state.gold = 2; pass('victim')")
 	local waiting = begin(manager, 1, "add", 10)
 	durable.reach "victim"
-	for name, stack in pairs(skynet.call(address, "debug", "TASK")) do
-		if stack:find "script:" then
-			skynet.call(address, "debug", "KILLTASK", name:match "thread: (%w+)")
-		end
-	end
+	kill_scripts(address)
 	equal({ running.result().code, waiting.result(), stored(manager, 1).gold }, { "interrupted", 10, 10 })
 	open()
 end)
@@ -190,11 +194,7 @@ case("a reply that a command has put off fails if the command is killed, whoever
 	local text = "state.gold = 1; respond = skynet.response(); pass 'victim'"
 	local running = begin(manager, 1, "run", text)
 	durable.reach "victim"
-	for name, stack in pairs(skynet.call(address, "debug", "TASK")) do
-		if stack:find "script:" then
-			skynet.call(address, "debug", "KILLTASK", name:match "thread: (%w+)")
-		end
-	end
+	kill_scripts(address)
 	equal({ manager:agent_call(1, "run", "return state.gold, respond(true)") }, { 0, false })
 	equal({ running.result().code, running.ok }, { "interrupted", false })
 	open()

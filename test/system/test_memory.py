@@ -132,6 +132,18 @@ class MemoryTest(TestCase):
         node = self.run_checks(body, env={"MALLOC_CONF": "prof:true,prof_active:false"})
         self.assertEqual(len(list(node.folder.glob("jeprof.*.heap"))), 1)
 
+    def check_that_memory_returns(self, body, agent, least_growth):
+        """The body logs "empty", waits for the file "grow", logs "full", and waits for the file "shrink"."""
+        node = self.start_node({}, main(body) | {"agent.lua": service(agent)})
+        node.wait_for_log("empty$")
+        empty = resident(node)
+        node.write("grow", "")
+        node.wait_for_log("full$")
+        growth = resident(node) - empty
+        self.assertGreater(growth, least_growth)
+        node.write("shrink", "")
+        wait_for(lambda: resident(node) - empty < growth / 8, "the memory to return")
+
     def test_memory_returns_to_the_system_while_the_node_is_idle(self):
         body = """
         local function await(name) while not io.open(name) do skynet.sleep(1) end end
@@ -144,15 +156,7 @@ class MemoryTest(TestCase):
         for _, agent in ipairs(agents) do skynet.send(agent, "lua") end
         """
         agent = 'DATA = {} for i = 1, 500 do DATA[i] = ("x"):rep(i) .. i end skynet.dispatch("lua", skynet.exit)'
-        node = self.start_node({}, main(body) | {"agent.lua": service(agent)})
-        node.wait_for_log("empty$")
-        empty = resident(node)
-        node.write("grow", "")
-        node.wait_for_log("full$")
-        growth = resident(node) - empty
-        self.assertGreater(growth, 100 * MEGABYTE)
-        node.write("shrink", "")
-        wait_for(lambda: resident(node) - empty < growth / 8, "the memory to return")
+        self.check_that_memory_returns(body, agent, 100 * MEGABYTE)
 
     def test_memory_returns_to_the_system_while_the_services_live_and_work(self):
         body = """
@@ -182,12 +186,4 @@ class MemoryTest(TestCase):
                 skynet.retpack()
             end
         end)"""
-        node = self.start_node({}, main(body) | {"agent.lua": service(agent)})
-        node.wait_for_log("empty$")
-        empty = resident(node)
-        node.write("grow", "")
-        node.wait_for_log("full$")
-        growth = resident(node) - empty
-        self.assertGreater(growth, 90 * MEGABYTE)
-        node.write("shrink", "")
-        wait_for(lambda: resident(node) - empty < growth / 8, "the memory to return")
+        self.check_that_memory_returns(body, agent, 90 * MEGABYTE)
