@@ -1,6 +1,7 @@
 -- The store's scheduler, one call of a connection at a time, on SQLite.
 local Outbox = require "agent_manager.internal.store.outbox"
 local Scheduler = require "agent_manager.internal.store.scheduler"
+local call_with_failures = require "failing_lua_memory"
 local faulty = require "agent_manager.internal.store.faults"
 local pack_commit = require("agent_manager.internal.commits").pack
 local samples = require "support.store_samples"
@@ -157,6 +158,69 @@ case("an operation waits for its agent's commit, and leaves the others of the ba
 		equal(respond.answer, i < 4 and { true, "stored" } or { true, "stale", false })
 	end
 	equal({ early.answer[2].version, late.answer[2].version, next(scheduler.chains) }, { version(1), version(1) })
+end)
+
+case("a batch of groups and operations answers each commit by its own outcome", function()
+	local COUNT = 1200 -- more than two groups
+	for _ in testing.seeds(3) do
+		db:clear()
+		local agents, callers, answers, records, loads, earlier = {}, {}, {}, {}, {}, {}
+		local function load_some()
+			for _ = 1, 20 do
+				local i, respond = math.random(COUNT), caller()
+				loads[respond] = i
+				scheduler:load("m", tostring(i), nil, respond)
+			end
+		end
+		for i = 1, COUNT do
+			local id, is_stale, fields = tostring(i), math.random(4) == 1, { f = "new " .. i }
+			local changes = commit(id, 1, { fields = fields })
+			if is_stale then
+				fields = { f = "old " .. i }
+				table.insert(earlier, commit(id, 1, { fields = fields, version = version(1, 7) }))
+			end
+			if math.random(30) == 1 then
+				callers[i] = caller()
+				scheduler:commit(changes, callers[i], SENDER)
+			else
+				callers[i] = submit(changes)
+			end
+			agents[i] = { manager = "m", id = id }
+			answers[i] = is_stale and { true, "stale", false } or { true, "stored" }
+			records[i] = { version = version(1, is_stale and 7 or 1), schema = 1, clock = 0, fields = fields }
+		end
+		db:commit(earlier)
+		load_some()
+		local connection = watched(load_some)
+		connection.takes_packed = true
+		finish(scheduler, connection)
+		equal(db:load(agents), records)
+		for i = 1, COUNT do
+			equal(callers[i].answer, answers[i])
+		end
+		for respond, i in pairs(loads) do
+			equal(respond.answer[2], records[i])
+		end
+		equal(next(scheduler.chains), nil)
+	end
+end)
+
+case("a packed commit for which there is no memory fails alone", function()
+	for successes = 0, math.huge do
+		db:clear()
+		scheduler = Scheduler.new(host)
+		local first, packed = caller(), pack_commit(commit("a", 1))
+		table.insert(responds, first)
+		local _, ok = call_with_failures(successes, 2, scheduler.commit_packed, scheduler, packed, SENDER, #responds)
+		local second = submit(commit("b", 1))
+		finish()
+		equal({ second.answer, first.answer }, { { true, "stored" }, ok and { true, "stored" } or nil })
+		equal({ record_of("a").version, next(scheduler.chains) }, { version(ok and 1 or 0) })
+		if ok then
+			assert(successes > 0)
+			break
+		end
+	end
 end)
 
 case("a commit that is cancelled on its way is stored", function()

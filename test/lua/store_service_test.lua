@@ -1,6 +1,7 @@
 -- The service .agent_store on SQLite, also while the store is down, slow, or loses its answers.
 local databases = require "support.databases"
 local open = require "agent_manager.internal.store.open"
+local pack_commit = require("agent_manager.internal.commits").pack
 local samples = require "support.store_samples"
 local skynet = require "skynet"
 local testing = require "support.testing"
@@ -181,6 +182,70 @@ testing.case("a locked file holds commits back, and no read", function()
 	equal({ store("load", "m", "a").fields, writing }, { { f = "1" }, {} })
 	other:query "ROLLBACK"
 	equal(written(), { "stored" })
+end)
+
+-- Sends bytes as an agent sends its packed commit, with a length of 4 bytes. Returns a table that gets the answer.
+local function begin_packed(bytes)
+	local call, tag = {}, skynet.packstring(("x"):rep(1 << 16)):sub(1, 1)
+	local message = skynet.packstring "commit" .. tag .. string.pack("<s4", bytes)
+	skynet.fork(function()
+		call.answer = {
+			pcall(function()
+				return skynet.unpack(skynet.rawcall(".agent_store", "lua", message))
+			end),
+		}
+	end)
+	return call
+end
+
+local function answer_of(call)
+	return testing.wait_for(function()
+		return call.answer
+	end)
+end
+
+testing.case("packed commits are answered once they are stored, each agent's in order", function()
+	local COUNT, calls = 600, {}
+	local other <close> = require("agent_manager.internal.sqlite").open "agents.db"
+	other:query "BEGIN IMMEDIATE"
+	local function add(i, number, outcome)
+		local changes = commit("packed " .. i, number, { fields = { f = i .. " " .. number } })
+		calls[begin_packed(pack_commit(changes))] = outcome
+	end
+	for i = 1, COUNT do
+		if i % 7 == 0 then
+			add(i, 2, "stale")
+		end
+		add(i, 1, "stored")
+		if i % 5 == 0 then
+			add(i, 2, "stored")
+			add(-i, 2, "stale") -- the only commit of its agent, so it stays in its group
+		end
+	end
+	skynet.yield()
+	store "count" -- so the store has every commit
+	for call in pairs(calls) do
+		equal(call.answer, nil)
+	end
+	other:query "ROLLBACK"
+	for call, outcome in pairs(calls) do
+		equal(answer_of(call)[2], outcome)
+	end
+	for i = 1, COUNT do
+		equal(store("load", "m", "packed " .. i).fields, { f = i .. " " .. (i % 5 == 0 and 2 or 1) })
+	end
+end)
+
+testing.case("bytes that are no packed commit fail alone", function()
+	testing.expect_log "not a packed commit"
+	local calls = {}
+	for i = 1, 9 do
+		local packed = pack_commit(commit("beside " .. i, 1))
+		calls[i] = begin_packed(i % 3 == 0 and packed:sub(1, -2) or packed)
+	end
+	for i, call in ipairs(calls) do
+		equal({ answer_of(call)[1], stored("beside " .. i).version }, { i % 3 ~= 0, version(i % 3 == 0 and 0 or 1) })
+	end
 end)
 
 testing.run()

@@ -13,8 +13,9 @@ end
 
 ---@param item any
 function Fifo:push(item)
-	self.count = self.count + 1
-	self[self.taken + self.count] = item
+	local count = self.count + 1
+	self[self.taken + count] = item -- first, because it may fail for lack of memory
+	self.count = count
 end
 
 ---@return any item nil if it is empty

@@ -82,10 +82,12 @@ function Scheduler:commit_packed(commit, sender, session)
 	if self.chains[commits.hash_agent_of(commit)] then
 		self:commit(commits.unpack(commit), self.host.responder(sender, session), sender)
 	elseif not (self.group and self.group.list:add(commit, sender, session)) then
-		self.group = groups.new(self, MOST_WRITES, MOST_BYTES)
-		assert(self.group.list:add(commit, sender, session))
-		self.writes:push(self.group)
+		-- In this order, so that after an error no commit joins a group that will never be written.
+		local group = groups.new(self, MOST_WRITES, MOST_BYTES)
+		self.writes:push(group)
 		self.host.wake "write"
+		self.group = group
+		assert(group.list:add(commit, sender, session))
 	end
 end
 
