@@ -57,8 +57,10 @@ local unconfirmed = {}
 ---@param lists agent_store.CommitList[]
 local function confirm(lists)
 	for _, list in ipairs(lists) do
-		for place = 1, figures and list:size() or 0 do
-			figures.count_answer(select(3, list:request_at(place)), true)
+		if figures then
+			for place = 1, list:size() do
+				figures.count_answer(select(3, list:request_at(place)), true)
+			end
 		end
 		list:answer(STORED)
 		list:clear()
@@ -245,8 +247,8 @@ function command.commit(source, commit, items)
 	if figures then
 		figures.count_arrival()
 	end
-	if type(commit) == "table" then
-		scheduler:commit(commit, host.responder(source, session), source)
+	if type(commit) ~= "string" then
+		scheduler:commit(commit --[[@as agent_store.Commit]], host.responder(source, session), source)
 	elseif items then
 		scheduler:commit(commits.unpack(commit, items), host.responder(source, session), source)
 	else

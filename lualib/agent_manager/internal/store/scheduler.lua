@@ -13,7 +13,7 @@ local operations = require "agent_manager.internal.store.operations"
 local COMMIT, ERASE, INBOX, LOAD = operations.COMMIT, operations.ERASE, operations.INBOX, operations.LOAD
 local conclude = chains.conclude
 
--- In a batch. Agents that wait for one large batch would all run at once after it, while the database has nothing to do.
+-- In a batch. Agents that wait for one large batch would all run at once after it, while the database is idle.
 local MOST_WRITES, MOST_READS = 512, 128
 local MOST_BYTES = 4 << 20 -- in a batch of writes, unless it is one commit
 -- The first failure may only mean that the connection was old.
