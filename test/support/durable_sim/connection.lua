@@ -56,10 +56,10 @@ function Connection:commit(batch)
 	local tables = {}
 	for _, commit in ipairs(batch) do
 		if self.takes_packed and type(commit) == "string" then
-			local position, packed = 1, nil
+			local position = 1
 			repeat
-				packed, position = string.unpack("<s4", commit, position)
-				tables[#tables + 1] = commits.unpack(packed)
+				local packed, after = string.unpack("<s4", commit, position)
+				tables[#tables + 1], position = commits.unpack(packed), after
 			until position > #commit
 		else
 			tables[#tables + 1] = commit
