@@ -42,6 +42,8 @@ class Trial:
                 yield daemon
                 if daemon.process.poll() not in (None, -9) or BUG.search(daemon.log()):
                     raise AssertionError("the node ended by itself, or logged a bug")
+                if "is set aside" in daemon.log():
+                    raise AssertionError("a post was set aside, though its command does not fail")
             except AssertionError as error:
                 raise AssertionError(f"{error}\n{settings}\n{daemon.log()[-20000:]}") from None
 

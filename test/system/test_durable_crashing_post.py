@@ -1,4 +1,4 @@
-"""A post or a reminder whose command ends the whole process."""
+"""A post or a reminder whose command ends the whole process, or is running when something else ends it."""
 
 import signal
 
@@ -36,6 +36,14 @@ function commands.crash()
     skynet.wait()
 end
 
+function commands.wait()
+    skynet.send(".main", "lua")
+    if skynet.getenv "is_doomed" then skynet.wait() end
+    commands.add()
+end
+
+function commands.look() return state.got end
+
 agent.start { commands = commands }
 """
 
@@ -51,6 +59,22 @@ end
 for _, post in ipairs(store("failed", nil, 10)) do got[#got + 1] = select(2, skynet.unpack(post.body)) end
 print("result", table.concat(got, " "))
 skynet.shutdown()
+"""
+
+# A doomed node ends as soon as the post runs, and after a second in any case.
+CRASH_LOOP = """
+require "skynet.manager"
+local function crash() if skynet.getenv "is_doomed" then os.execute "kill -9 $PPID" end end
+skynet.register ".main"
+skynet.dispatch("lua", crash)
+skynet.timeout(100, function() if not skynet.getenv "is_first" then crash() end end)
+local players = require("agent_manager").new { name = "players", service = "player", policy = "lru", durable = true }
+if skynet.getenv "is_first" then players:post(1, "wait") end
+skynet.fork(function()
+    while skynet.call(".agent_store", "lua", "receivers", "players", nil, 1)[1] do skynet.sleep(1) end
+    print("result", players:agent_call(1, "look"))
+    skynet.shutdown()
+end)
 """
 
 
@@ -72,3 +96,14 @@ class CrashingPost(TestCase):
 
     def test_so_is_a_reminder(self):
         self.check("reminder")
+
+    def test_no_post_is_blamed_while_the_node_also_crashes_without_it(self):
+        files = {"main.lua": service(CRASH_LOOP), "player.lua": AGENT}
+        first = self.start_node({"is_first": True, "is_doomed": True}, files)
+        self.assertEqual(first.wait(), -signal.SIGKILL)
+        settings = {"agent_store": f"sqlite:{first.folder}/agents.db"}
+        for _ in range(5):
+            self.assertEqual(self.start_node(settings | {"is_doomed": True}, files).wait(), -signal.SIGKILL)
+        last = self.start_node(settings, files)
+        self.assertEqual(last.wait(), 0)
+        last.wait_for_log("result\t1\n")

@@ -5,7 +5,8 @@
 --   1  The item runs as any other.
 --   2  It has waited since before this start, so the delivery first stores a note. The delivery's end deletes the note.
 --   3  The note of an earlier start is still there. Now the note counts each item's try before that item runs.
---   4  The node runs its counted items one at a time, so that none is blamed for another's crash.
+--   4  An item with a counted crash is a suspect. It first waits a few seconds, to see that the node lives without it.
+--      Then the node runs its suspects one at a time. So none is blamed for a crash loop, or for another's crash.
 --
 -- The note is a reminder that is due before all others. So each read of the inbox has it, and `erase` deletes it.
 local jobs = require "agent_manager.internal.jobs"
@@ -63,6 +64,12 @@ end
 function Note:crashes_of(label)
 	local count = self.counts and self.counts[label]
 	return count and count.tries - (count.start == self.start and 1 or 0) or 0
+end
+
+---@param label string
+---@return boolean
+function Note:is_suspect(label)
+	return self:crashes_of(label) > UNCOUNTED_TRIES
 end
 
 local trial = setmetatable({}, {

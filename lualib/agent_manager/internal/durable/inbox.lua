@@ -15,15 +15,17 @@ local FEWEST_IN_A_READ, MOST_IN_A_READ = 2, 100
 local TRIES = 5
 -- Seconds. The pause doubles after each try.
 local FIRST_PAUSE = 0.2
+-- Seconds that a suspect of crashes.lua waits before its try.
+local PROBATION = 3
 -- Seconds. A stop may come right behind each delivery, so a delivery goes on for this long in spite of a drain.
 local SHORTEST_STAY = 1
 
----An item whose command has failed.
+---An item whose command has failed, or a suspect that has not had a try yet.
 ---@class agent_manager.Retry
 ---@field tries integer
 ---@field at number
 ---@field item agent_manager.InboxItem
----@field failure agent_manager.Failure
+---@field failure? agent_manager.Failure
 
 local transactions = assert(jobs.durable)
 local pipeline = transactions.pipeline
@@ -91,6 +93,8 @@ local function deliver_item(item, earlier)
 		return nil, items.set_aside(item, TRIES, earlier.failure)
 	elseif earlier and earlier.at > transactions.now() then
 		return earlier
+	elseif not earlier and note and note:is_suspect(label_of(item)) then
+		return { tries = 0, at = transactions.now() + PROBATION, item = item }
 	end
 	local failure, tries = try(item), earlier and earlier.tries + 1 or 1
 	if not failure or failure.code ~= "error" then
