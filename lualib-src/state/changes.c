@@ -49,7 +49,7 @@ static void adopt(lua_State *L, struct log log, int index, int depth) {
 	}
 	tree_descend(L);
 	const int is_new = push_marker(L, IS_NEW);
-	lua_pushboolean(L, false);
+	lua_pushboolean(L, label == LABEL_DROPPED);
 	log_append(L, log, index, is_new);
 	lua_pop(L, 1);
 	set_label_at(L, index, LABEL_NEW);
@@ -102,8 +102,8 @@ int changes_watch(lua_State *L) {
 		return watch_metatable(L, journal);
 	}
 	if (skynet_guard_label(lua_topointer(L, TABLE)) == LABEL_DROPPED) {
-		return luaL_error(L, "attempt to change a default that the stored state does not have: "
-		                     "first put its table into the state, as in on_load");
+		return luaL_error(L, "attempt to change a table that the load has left out, such as a default that the stored "
+		                     "state does not have: first put it into the state, as in on_load");
 	}
 	if (!may_write(L, journal)) {
 		const char *path = path_push(L, journal_push(L, PART_ROOT), TABLE, KEY);
@@ -210,8 +210,8 @@ void changes_close(lua_State *L, struct journal *journal, bool keeps_entries) {
 	const struct log log = log_push(L, journal);
 	FOR_ENTRIES(L, log, entry, journal->log_start, journal->log_end, subject, key, old) {
 		const uint32_t label = label_at(L, subject);
-		if (label == LABEL_NEW) {
-			set_label_at(L, subject, SKYNET_LABEL_NONE);
+		if (label == LABEL_NEW && is_marker(L, key, IS_NEW)) {
+			set_label_at(L, subject, lua_toboolean(L, old) ? LABEL_DROPPED : SKYNET_LABEL_NONE);
 		} else if (label == LABEL_ROOT && (journal->has_new_labels || lua_istable(L, old))) {
 			journal_tidy_label(L, key);
 		}

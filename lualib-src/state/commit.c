@@ -313,6 +313,8 @@ void commit_undo(lua_State *L, struct journal *journal) {
 	FOR_ENTRIES(L, log, entry, first, end, subject, key, old) {
 		if (is_marker(L, subject, FIELD)) {
 			tree_label_field(L, root, key);
+		} else if (is_marker(L, key, IS_NEW) && lua_toboolean(L, old)) {
+			set_label_at(L, subject, LABEL_DROPPED);
 		}
 	}
 	restore_unwritten(L, log);

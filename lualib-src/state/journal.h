@@ -31,7 +31,7 @@
 
 enum {
 	LABEL_NEW = SKYNET_LABEL_WATCHED, // the open transaction has put the table into the state
-	LABEL_DROPPED,                    // a default that the load has left out. Nothing would store a write to it
+	LABEL_DROPPED,                    // a variable may hold it as a part of the state, but no write would be stored
 	LABEL_ROOT,
 	LABEL_FIRST_FIELD,
 	LABEL_SEEN = 1 << 30, // a bit that check.c adds to a field's label while a commit runs

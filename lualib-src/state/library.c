@@ -73,6 +73,34 @@ static int add_defaults(lua_State *L) {
 	return 0;
 }
 
+static int lend_defaults(lua_State *L) {
+	luaL_checktype(L, 1, LUA_TTABLE);
+	check_journal(L);
+	load_lend_defaults(L, 1);
+	return 1;
+}
+
+static int take_back_defaults(lua_State *L) {
+	luaL_checktype(L, 1, LUA_TTABLE);
+	check_journal(L);
+	load_take_back_defaults(L, 1);
+	return 0;
+}
+
+static int is_shared(lua_State *L) {
+	luaL_checktype(L, 1, LUA_TTABLE);
+	lua_pushboolean(L, label_at(L, 1) == SKYNET_LABEL_SEALED);
+	return 1;
+}
+
+static int drop(lua_State *L) {
+	check_journal(L);
+	if (label_at(L, 1) == SKYNET_LABEL_NONE) {
+		set_label_at(L, 1, LABEL_DROPPED);
+	}
+	return 0;
+}
+
 static int begin(lua_State *L) {
 	changes_open(L, journal_check_closed(L));
 	return 0;
@@ -142,6 +170,10 @@ LUAMOD_API int luaopen_agent_manager_internal_journal(lua_State *L) {
 		{"forget", forget},
 		{"check_defaults", check_defaults},
 		{"add_defaults", add_defaults},
+		{"lend_defaults", lend_defaults},
+		{"take_back_defaults", take_back_defaults},
+		{"is_shared", is_shared},
+		{"drop", drop},
 		{NULL, NULL},
 	};
 	luaL_newlib(L, functions);

@@ -112,12 +112,39 @@ void load_more_defaults(lua_State *L, int defaults) {
 		if (!has_entry(L, root, key)) {
 			lua_pushboolean(L, true);
 			set_entry(L, unwritten, key);
-			tree_push_copy(L, value);
+			if (label_at(L, value) == LABEL_DROPPED) { // it has been lent, so variables may hold it
+				lua_pushvalue(L, value);
+			} else {
+				tree_push_copy(L, value);
+			}
 			set_entry(L, root, key);
 			tree_label_field(L, root, key);
 		}
 		lua_pushboolean(L, true);
 		set_entry(L, defaulted, key);
+	}
+}
+
+void load_lend_defaults(lua_State *L, int defaults) {
+	load_check_defaults(L, defaults);
+	const int root = journal_push(L, PART_ROOT), defaulted = journal_push(L, PART_DEFAULTED), lent = push_table(L);
+	FOR_EACH(L, defaults, key, value) {
+		if (!has_entry(L, defaulted, key) && !has_entry(L, root, key)) {
+			tree_push_copy(L, value);
+			tree_label(L, value + 1, LABEL_DROPPED);
+			set_entry(L, lent, key);
+		}
+	}
+	FOR_EACH(L, lent, key, value) {
+		set_entry(L, root, key);
+	}
+}
+
+void load_take_back_defaults(lua_State *L, int lent) {
+	const int root = journal_push(L, PART_ROOT);
+	FOR_EACH(L, lent, key, value) {
+		lua_pushnil(L);
+		set_entry(L, root, key);
 	}
 }
 

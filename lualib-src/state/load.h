@@ -14,6 +14,11 @@ void load_defaults(lua_State *L, int defaults);
 // leaves them. They are stored with the next change.
 void load_more_defaults(lua_State *L, int defaults);
 
+// Shows such defaults in the state, read-only, and pushes a table of those that it has put there. They must be taken
+// back before anything else uses the journal.
+void load_lend_defaults(lua_State *L, int defaults);
+void load_take_back_defaults(lua_State *L, int lent);
+
 // Puts the fields, a map of packed keys to packed values, in place of the defaults. If they are damaged, it raises
 // before it changes anything.
 void load_fields(lua_State *L, int fields);

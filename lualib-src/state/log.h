@@ -8,7 +8,7 @@
 //   subject      key            old value
 //   a table      one of its     what it was, or WAS_NIL
 //   a table      METATABLE      what it was, or WAS_NIL
-//   a table      IS_NEW         -                            it has entered the state
+//   a table      IS_NEW         whether it was dropped       it has entered the state
 //   a table      CONTENTS       a copy of all that it has    it has left the state
 //   FIELD        a field's key  -                            the commit writes this field
 //   END          their number   PART_UNWRITTEN, or false     ends the entries of a commit

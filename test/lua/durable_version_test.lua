@@ -77,6 +77,73 @@ case("a write to a default that the stored state lacks raises, until it is put i
 	equal({ stored.bag, stored.wallet }, { { items = { "rope", "axe" } }, { gold = 1 } })
 end)
 
+local LEFT_OUT = "a default that the stored state does not have"
+
+local function assert_left_out(manager, id, text)
+	testing.expect_log(LEFT_OUT)
+	local message = durable.failure(manager, id, "run", text).message
+	assert(message:find(LEFT_OUT, 1, true), message)
+end
+
+local function migrated_by(step)
+	return WITH_LOCALS:format(("{ version = 2, migrate = { function(old) %s end } }"):format(step))
+end
+
+case("it still raises after a failed command or commit has put it into the state", function()
+	local manager = durable.manager { wait_timeout = 1 }
+	manager:agent_call("undone", "add", 1)
+	assert(reload(manager, "undone", WITH_LOCALS:format "nil"))
+	testing.expect_log "on purpose"
+	durable.failure(manager, "undone", "run", "setmetatable(items, {}); bag.items = items; error 'on purpose'")
+	assert_left_out(manager, "undone", "items[1] = 'rope'")
+	local journal = require "agent_manager.internal.journal"
+	local state = journal.new { bag = { items = {} } }
+	local items = state.bag.items
+	journal.load { [skynet.packstring "bag"] = skynet.packstring {} }
+	journal.begin()
+	state.bag.items = items
+	skynet.trash(journal.commit())
+	journal.undo()
+	journal.begin()
+	testing.raises(LEFT_OUT, table.insert, items, "rope")
+	journal.rollback()
+end)
+
+for name, example in pairs {
+	lacks = { "old.bag = {}", "items[1] = 'rope'" },
+	removes = { "old.bag = nil", "bag[1] = 'rope'" },
+	renames = { "old.sack, old.bag = old.bag, nil", "bag[1] = 'rope'" },
+	replaces = { "old.chest = 5", "chest[1] = 'rope'" },
+	keeps = { "made = {}; old.chest = made", "made[1] = 'rope'" },
+} do
+	case(("no write is lost through a table that a migration leaves out (%s)"):format(name), function()
+		local manager, id = durable.manager(), "out" .. name
+		manager:agent_call(id, "run", "state.bag.items = { 'axe' }")
+		assert(reload(manager, id, migrated_by(example[1])))
+		assert_left_out(manager, id, example[2])
+	end)
+end
+
+case("a migration that leaves a table at two paths fails, and duplicates nothing", function()
+	local manager = durable.manager { policy = "lru" }
+	manager:agent_call("twice", "put", "axe")
+	assert_refused(manager, "twice", migrated_by "old.chest = old.bag", "the same table is also at")
+	local proxy = "old.chest = setmetatable({}, { __pairs = function() return pairs { 'axe' } end })"
+	assert_refused(manager, "twice", migrated_by(proxy), "its metatable has __pairs")
+end)
+
+case("a migration may put one shared table at several paths", function()
+	require("skynet.sharetable").loadtable("gifts", { items = { "rope" } })
+	local manager = durable.manager()
+	manager:agent_call("shares", "add", 1)
+	local step = "local g = require('skynet.sharetable').query 'gifts'; old.bag, old.a, old.b, old.chest = g, g, g, g"
+	assert(reload(manager, "shares", migrated_by(step)))
+	manager:agent_call("shares", "run", "items[2], chest.items[1], state.a.items[1] = 'axe', 'bow', 'cap'")
+	local stored = durable.stored(manager, "shares")
+	local lists = { stored.bag.items, stored.chest.items, stored.a.items, stored.b.items }
+	equal(lists, { { "rope", "axe" }, { "bow" }, { "cap" }, { "rope" } })
+end)
+
 case("a new agent is not migrated", function()
 	local manager = durable.manager()
 	assert(reload(manager, "new", THIRD))

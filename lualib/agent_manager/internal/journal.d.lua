@@ -29,6 +29,24 @@ function journal.check_defaults(defaults) end
 ---@param defaults table
 function journal.add_defaults(defaults) end
 
+---For the trial of a hot fix: shows in the state, read-only, what `add_defaults` would add. Call `take_back_defaults`
+---before the task yields. `add_defaults` takes the tables of the result as they are, so variables may keep them.
+---@param defaults table
+---@return table lent
+function journal.lend_defaults(defaults) end
+
+---@param lent table
+function journal.take_back_defaults(lent) end
+
+---Whether this is shared data, which a commit copies.
+---@param value table
+---@return boolean
+function journal.is_shared(value) end
+
+---If the table is no part of the state, it refuses writes until it is put there.
+---@param value table
+function journal.drop(value) end
+
 ---Lets the running task write to the state.
 function journal.begin() end
 

@@ -102,7 +102,7 @@ local function restore(record)
 	elseif not migrate then
 		return journal.fill_defaults()
 	end
-	local cause, traceback = hooks(migrate, false, stored, version)
+	local cause, traceback = migrate(stored, version)
 	return cause and ("the migration from version %d failed: %s"):format(stored, cause), traceback
 end
 
