@@ -265,6 +265,27 @@ case("a new variable can hold a new default of a durable agent", function()
 	equal(durable.stored(manager, 1), { gold = 2, pets = { last = "7", cats = { "7" } } })
 end)
 
+case("values that read a new default are tried first, and see it also through a function", function()
+	local file = editing.file [[
+		local agent, commands = require "agent_manager.agent", {}
+		local state = agent.state { gold = 0 }
+		local function part(name) return state[name] end --locals
+		function commands.add() state.gold = part "gold" + 1 return state end
+		agent.start { commands = commands }]]
+	local manager = durable.manager { service = file.name, policy = "resident" }
+	manager:agent_call(1, "add")
+	local wrong = { "local n = #state.pets.dogs", "local pets = state.pets local n = string.rep()" }
+	for index, locals in ipairs(wrong) do
+		raises(":3: ", file.fix, file, "gold = 0", "gold = 0, pets = { 1 }", "--locals", locals)
+		equal(manager:agent_call(1, "add"), { gold = 1 + index })
+		equal(manager:agent_call(1 + index, "add"), { gold = 1 })
+		file:edit("gold = 0, pets = { 1 }", "gold = 0", locals, "--locals")
+	end
+	file:fix("gold = 0", "gold = 0, pets = {}", "--locals", "local pets = part 'pets'", "+ 1", "+ 1 pets[1] = 'cat'")
+	manager:agent_call(1, "add")
+	equal(durable.stored(manager, 1), { gold = 4, pets = { "cat" } })
+end)
+
 case("a durable agent gets a new default, even in a transaction that then fails", function()
 	local file = editing.file [[
 		local agent, skynet = require "agent_manager.agent", require "skynet"

@@ -13,7 +13,7 @@ local UNKNOWN = Instance.UNKNOWN
 ---@class hotfix.Attempt
 ---@field fix hotfix.Fix
 ---@field phase "check"|"trial"|"commit"
----@field log table[] each entry is a cell and its old value, or a table, a key and its old value
+---@field log table[] each entry is a cell and its old value; a table, a key and its old value; or lent defaults
 ---@field successors table<function, function>
 ---@field is_replaced boolean whether the heap has the successors
 ---@field statements function[] to run once the fix is in place
@@ -216,6 +216,23 @@ function Attempt:extend(instance, step, past)
 	rawset(past.table, key, value)
 end
 
+---A default cannot be taken back, so only the commit adds it. Before that it is lent, for `local bag = state.bag`.
+---@param instance hotfix.Instance
+---@param index integer
+---@param step hotfix.Step
+function Attempt:add_default(instance, index, step)
+	local key = step.path[#step.path]
+	local default = { [key] = self:new_value(instance, index, step) }
+	if self.phase == "commit" then
+		return frameworks.journal().add_defaults(default)
+	end
+	local lent = frameworks.journal().lend_defaults(default)
+	self.log[#self.log + 1] = { lent = lent }
+	if lent[key] and instance.values[index] then
+		instance.values[index][step.result] = lent[key] -- the commit adds the table that the trial's values hold
+	end
+end
+
 ---@param instance hotfix.Instance
 ---@param index integer
 ---@param step hotfix.Step
@@ -238,10 +255,7 @@ function Attempt:take_step(instance, index, step)
 			self:merge(live, old or error("the table's old contents cannot be computed again", 0), new)
 		end
 	elseif action == "default" then
-		local default = { [step.path[#step.path]] = self:new_value(instance, index, step) }
-		-- A default cannot be taken back. So only the commit adds it, and can compute `local bag = state.bag`.
-		frameworks.add_defaults(default, self.phase == "commit")
-		instance.incomplete = self.phase ~= "commit" and step.path[1] or nil
+		self:add_default(instance, index, step)
 	elseif action == "add" and not is_field and self.fix.is_undo and instance.had[step.id] and not step.is_constant then
 		return
 	elseif action == "add" then
@@ -436,6 +450,8 @@ function Attempt:take_back()
 		local entry = self.log[index]
 		if type(entry[1]) == "function" then
 			debug.setupvalue(entry[1], 1, entry[2])
+		elseif entry.lent then
+			frameworks.journal().take_back_defaults(entry.lent)
 		elseif entry.is_raw then
 			rawset(entry[1], entry[2], entry[3])
 		else

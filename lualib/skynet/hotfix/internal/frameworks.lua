@@ -16,11 +16,9 @@ function frameworks.behaviour()
 	return (agent() or {}).behaviour
 end
 
----@param defaults table of a durable agent's state
----@param is_final boolean otherwise they are only checked
-function frameworks.add_defaults(defaults, is_final)
-	local journal = require "agent_manager.internal.journal"
-	journal[is_final and "add_defaults" or "check_defaults"](defaults)
+---@return table journal of this durable agent's state
+function frameworks.journal()
+	return (require "agent_manager.internal.journal")
 end
 
 ---To be called when a fix is in place.

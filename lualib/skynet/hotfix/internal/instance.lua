@@ -39,7 +39,6 @@ local getupvalue, upvaluejoin = debug.getupvalue, debug.upvaluejoin
 ---@field removed table<string, any> see hotfix.Memory
 ---@field postponed? hotfix.Removals
 ---@field is_checking? boolean nothing with effects may run
----@field incomplete? string the key of a durable state's variable, while that state lacks a new default
 local Instance = {}
 Instance.__index = Instance
 
@@ -183,7 +182,7 @@ end
 ---@param length integer how much of it to follow
 ---@return any
 function Instance:read(path, length)
-	local value = path[1] == self.incomplete and Instance.UNKNOWN or self:cell(path[1])()
+	local value = self:cell(path[1])()
 	for index = 2, length do
 		if value == Instance.UNKNOWN then
 			break
