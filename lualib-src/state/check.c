@@ -67,7 +67,7 @@ static void mark(struct walk *walk, int index, int holder, int key) {
 	lua_State *L = walk->L;
 	const struct visit visit = {lua_topointer(L, index), label_at(L, index)};
 	if (visit.old_label == SKYNET_LABEL_SEALED) {
-		walk->check->has_met_shared |= index != key;
+		walk->check->has_met_shared = true;
 		return;
 	}
 	if (is_elsewhere(walk, visit.old_label)) {

@@ -59,6 +59,38 @@ static bool find_fields(lua_State *L, struct log log, struct commit *commit) {
 #define FOR_FIELDS(L, commit, key)                                                                                     \
 	FOR_ENTRIES(L, (commit)->check.log, entry, (commit)->first_field, (commit)->end_of_fields, marker, key, unused)
 
+static void copy_shared(lua_State *L, int table, int key);
+
+// The keys are replaced after the loop, because a loop over a table cannot add keys to it.
+static void copy_shared_inside(lua_State *L, int table) {
+	tree_descend(L);
+	lua_pushnil(L);
+	const int shared_keys = lua_gettop(L);
+	FOR_EACH(L, table, key, value) {
+		copy_shared(L, table, key);
+		if (lua_istable(L, key) && label_at(L, key) == SKYNET_LABEL_SEALED) {
+			if (lua_isnil(L, shared_keys)) {
+				lua_copy(L, push_table(L), shared_keys);
+			}
+			push_entry(L, table, key);
+			set_entry(L, shared_keys, key);
+		} else if (lua_istable(L, key)) {
+			copy_shared_inside(L, key);
+		}
+	}
+	if (lua_istable(L, shared_keys)) {
+		FOR_EACH(L, shared_keys, key, value) {
+			tree_push_copy(L, key);
+			lua_pushvalue(L, value);
+			lua_rawset(L, table);
+			lua_pushvalue(L, key);
+			lua_pushnil(L);
+			lua_rawset(L, table);
+		}
+	}
+	lua_pop(L, 1);
+}
+
 // Replaces each shared table at or below table[key] with a copy, as a load would. The state must not follow an update
 // of shared data, which the store would know nothing of. These are writes of the transaction.
 static void copy_shared(lua_State *L, int table, int key) {
@@ -69,9 +101,7 @@ static void copy_shared(lua_State *L, int table, int key) {
 		tree_push_copy(L, inner);
 		lua_rawset(L, table);
 	} else if (lua_istable(L, inner)) {
-		FOR_EACH(L, inner, inner_key, value) {
-			copy_shared(L, inner, inner_key);
-		}
+		copy_shared_inside(L, inner);
 	}
 	lua_settop(L, top);
 }

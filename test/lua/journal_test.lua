@@ -311,6 +311,23 @@ case("a shared table becomes a copy, which an update leaves alone", function()
 	)
 end)
 
+case("so does one that is a key", function()
+	sharetable.loadstring("keys", "return { axe = { cost = 1 } }")
+	local state, items = loaded({}, { owned = {} }), sharetable.query "keys"
+	transact(function()
+		state.owned[items.axe] = { [{ items.axe }] = items.axe }
+	end, true)
+	equal(state, { owned = {} })
+	transact(function()
+		state.owned[items.axe] = { [{ items.axe }] = items.axe }
+	end)
+	sharetable.loadstring("keys", "return { axe = { cost = 2 } }")
+	sharetable.update "keys"
+	local key, inner = next(state.owned)
+	local axe = { cost = 1 }
+	equal({ items.axe.cost, key, next(state.owned, key), next(inner) }, { 2, axe, nil, { axe }, axe })
+end)
+
 case("sproto decodes into the state", function()
 	local protocol = require("sproto").parse ".item { name 0 : string  count 1 : integer }"
 	local state = loaded({}, { item = {} })
