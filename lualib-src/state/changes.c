@@ -101,13 +101,13 @@ int changes_watch(lua_State *L) {
 	if (lua_gettop(L) < VALUE) {
 		return watch_metatable(L, journal);
 	}
-	if (skynet_guard_label(lua_topointer(L, TABLE)) == LABEL_DROPPED) {
-		return luaL_error(L, "attempt to change a table that the load has left out, such as a default that the stored "
-		                     "state does not have: first put it into the state, as in on_load");
-	}
 	if (!may_write(L, journal)) {
 		const char *path = path_push(L, journal_push(L, PART_ROOT), TABLE, KEY);
 		return luaL_error(L, "attempt to change %s outside a transaction", path);
+	}
+	if (skynet_guard_label(lua_topointer(L, TABLE)) == LABEL_DROPPED) {
+		return luaL_error(L, "attempt to change a table that the load has left out, such as a default that the stored "
+		                     "state does not have: first put it into the state, as in on_load");
 	}
 	if (!normalize_key(L, KEY)) {
 		return 0; // the write itself raises

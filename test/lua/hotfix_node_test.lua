@@ -274,16 +274,21 @@ case("values that read a new default are tried first, and see it also through a 
 		agent.start { commands = commands }]]
 	local manager = durable.manager { service = file.name, policy = "resident" }
 	manager:agent_call(1, "add")
-	local wrong = { "local n = #state.pets.dogs", "local pets = state.pets local n = string.rep()" }
-	for index, locals in ipairs(wrong) do
-		raises(":3: ", file.fix, file, "gold = 0", "gold = 0, pets = { 1 }", "--locals", locals)
+	local wrong = {
+		{ "local n = #state.pets.dogs", ":3: attempt to get length" },
+		{ "local pets = state.pets local n = string.rep()", ":3: bad argument" },
+		{ "state.pets.dogs = 1", "state.pets.dogs outside a transaction" },
+	}
+	for index, example in ipairs(wrong) do
+		local locals, cause = table.unpack(example)
+		raises(cause, file.fix, file, "gold = 0", "gold = 0, pets = { 1 }", "--locals", locals)
 		equal(manager:agent_call(1, "add"), { gold = 1 + index })
 		equal(manager:agent_call(1 + index, "add"), { gold = 1 })
 		file:edit("gold = 0, pets = { 1 }", "gold = 0", locals, "--locals")
 	end
 	file:fix("gold = 0", "gold = 0, pets = {}", "--locals", "local pets = part 'pets'", "+ 1", "+ 1 pets[1] = 'cat'")
 	manager:agent_call(1, "add")
-	equal(durable.stored(manager, 1), { gold = 4, pets = { "cat" } })
+	equal(durable.stored(manager, 1), { gold = 5, pets = { "cat" } })
 end)
 
 case("a durable agent gets a new default, even in a transaction that then fails", function()
