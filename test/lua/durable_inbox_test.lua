@@ -86,6 +86,16 @@ local function failed_posts(manager, count)
 	end)
 end
 
+case("a post that is set aside keeps a cause that people can read", function()
+	testing.expect_log 'set aside after 5 tries: {reason = "bag full"}'
+	testing.expect_log "set aside after 5 tries: 金"
+	local manager = durable.manager()
+	manager:post(1, "run", "error { reason = 'bag full' }")
+	manager:post(2, "run", "error(('金'):rep(400), 0)")
+	local posts = failed_posts(manager, 2)
+	equal({ posts[1].error, posts[2].error }, { '{reason = "bag full"}', ("金"):rep(333) })
+end)
+
 case("a post that kills its agent, or never returns, is set aside too", function()
 	testing.expect_log "set aside after 5 tries: the agent died"
 	testing.expect_log "set aside after 5 tries: its command did not return within 0.5 s"

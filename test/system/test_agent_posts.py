@@ -108,6 +108,24 @@ class Posts(observer.TestCase, console.TestCase):
         node.wait_for(lambda: [self.got(agent) for agent in (1, 2, 3, '"a b"')] == ["x"] * 4)
         self.assertEqual(self.ok(client, "failed"), "")
 
+    def test_the_console_takes_an_id_as_it_shows_it(self):
+        self.start()
+        self.node.daemon.expect_log("not mended")
+        self.node.do(r"""
+            for _, id in ipairs { "Ann  Lee", "金", "", 'a\n"\\' } do m:post(id, "receive_if_mended", "x") end
+        """)
+        client = self.open_console()
+        node.wait_for(lambda: len(self.ok(client, "failed").split("\n")) == 4)
+        self.ok(client, "setenv mended yes")
+        for line in self.ok(client, "failed").split("\n"):
+            _, name, key, *_ = line.split("\t")
+            self.assertEqual(self.ok(client, f"failed m {name}"), line)
+            self.assertEqual(self.ok(client, f"stored m {name}"), "no state is stored")
+            self.assertEqual(self.ok(client, f"retry m {name} {key}"), "retried 1")
+            node.wait_for(lambda name=name: '{"x"}' in self.ok(client, f"stored m {name}"))
+            self.assertIn("active", self.ok(client, f"agents m {name}"))
+        self.assertIn("closing quote", self.error(client, 'stored m "Ann Lee'))
+
     def test_the_console_shows_only_the_command_of_a_large_post(self):
         self.start("batch")
         self.node.daemon.expect_log("not mended")

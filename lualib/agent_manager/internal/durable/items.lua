@@ -8,6 +8,7 @@ local replies = require "agent_manager.internal.durable.replies"
 local skynet = require "skynet"
 
 local RUN_ITEM = skynet.packstring(false, "run_item")
+local LONGEST_CAUSE <const> = 1000 -- bytes
 
 ---@alias agent_manager.InboxItem agent_store.Post|agent_store.Reminder|table
 
@@ -140,6 +141,28 @@ local function report(text, logged_command) -- luacheck: no unused args
 	skynet._report(text)
 end
 
+---No caller gets a table that a post has raised, so its contents are the cause.
+---@param failure agent_manager.Failure
+---@return string
+local function cause_of(failure)
+	if type(failure.raised) ~= "table" or not failure.message:find "^table: " then
+		return failure.message
+	end
+	local can_be_packed, packed = pcall(skynet.packstring, failure.raised)
+	local is_shown = can_be_packed and #packed <= LONGEST_CAUSE
+	return is_shown and require("skynet.internal.literals").show(skynet.unpack(packed)) or failure.message
+end
+
+---@param text string
+---@return string beginning which does not end inside a character
+local function shorten(text)
+	local length = LONGEST_CAUSE
+	if #text > length and utf8.len(text) then
+		length = utf8.offset(text, 0, length + 1) - 1
+	end
+	return text:sub(1, length)
+end
+
 ---@param item agent_manager.InboxItem
 ---@param tries integer
 ---@param failure agent_manager.Failure
@@ -147,9 +170,10 @@ local function move_to_failed(item, tries, failure)
 	if consume(item) then
 		local post = { manager = pipeline.manager, id = pipeline.id, key = item.key, body = item.body }
 		post.reminder = not item.body and item.name or nil
-		post.error, transactions.change.failed = failure.message:sub(1, 1000), { post }
+		local cause = cause_of(failure)
+		post.error, transactions.change.failed = shorten(cause), { post }
 		local what = item.name and ("the reminder %q"):format(item.name) or "a post"
-		local text = ("%s is set aside after %d tries: %s"):format(what, tries, failure.message)
+		local text = ("%s is set aside after %d tries: %s"):format(what, tries, cause)
 		local is_readable, _, name = pcall(skynet.unpack, item.body)
 		report(replies.describe(text) .. failure.traceback, is_readable and name)
 	end

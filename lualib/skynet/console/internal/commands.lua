@@ -285,6 +285,25 @@ command("logoff ADDRESS", "Closes that file", function(_, address)
 	core.command("LOGOFF", skynet.address(address))
 end)
 
+---An id may be any text. So it may be in quotes, as `failed` shows it.
+---@param line string
+---@return any[] words
+local function split_with_quotes(line)
+	local words, first = {}, line:find "%S"
+	local masked = line:gsub("\\.", "__")
+	while first do
+		local word = line:match("^%S+", first)
+		if word:find '^"' then
+			word = line:sub(first, masked:find('"', first + 1, true) or error("a closing quote is missing", 0))
+			words[#words + 1] = (load("return " .. word, "=", "t", {}) or error(word .. " is not a Lua string", 0))()
+		else
+			words[#words + 1] = word
+		end
+		first = line:find("%S", first + #word)
+	end
+	return words
+end
+
 ---@param session console.Session
 ---@return string text
 local function run(session)
@@ -295,6 +314,9 @@ local function run(session)
 	local known = commands[words[1]]
 		or added(session)[words[1]]
 		or error("Invalid command, type help for command list", 0)
+	if commands[words[1]] and known.usage:find "^%S+ %[?MANAGER" then
+		words = split_with_quotes(session.line)
+	end
 	local _, required = known.usage:gsub(" %u", "")
 	if #words <= required then
 		error("usage: " .. known.usage, 0)

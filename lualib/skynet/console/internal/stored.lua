@@ -1,5 +1,8 @@
 -- What the console shows of the store of durable agents. Stored text comes from players, so it is quoted and escaped.
+local literals = require "skynet.internal.literals"
 local skynet = require "skynet"
+
+local quote, show = literals.quote, literals.show
 
 local MOST_SHOWN = 100
 local END_OF_TIME = (1 << 53) - 1
@@ -11,36 +14,6 @@ local stored = {}
 local function ask_store(session, ...)
 	local store = skynet.localname ".agent_store" or error("this node has no durable manager", 0)
 	return session:ask(store, "lua", ...)
-end
-
----@param text string
----@return string literal of Lua, with nothing that a terminal would obey
-local function quote(text)
-	local function escape(bytes)
-		return ("\\x%02x"):rep(#bytes):format(bytes:byte(1, -1))
-	end
-	local unsafe = utf8.len(text) and "[\0-\31\127]" or "[\0-\31\127-\255]"
-	return '"' .. text:gsub('[\\"]', "\\%0"):gsub(unsafe, escape):gsub("\xc2[\x80-\x9f]", escape) .. '"'
-end
-
----@param value any
----@return string text in Lua's syntax
-local function show(value)
-	if type(value) ~= "table" then
-		return type(value) == "string" and quote(value) or tostring(value)
-	end
-	local list, named = {}, {}
-	for index, item in ipairs(value) do
-		list[index] = show(item)
-	end
-	for key, item in pairs(value) do
-		if not list[key] then
-			local is_name = type(key) == "string" and key:find "^[%a_][%w_]*$"
-			named[#named + 1] = (is_name and key or "[" .. show(key) .. "]") .. " = " .. show(item)
-		end
-	end
-	table.sort(named)
-	return "{" .. table.concat(table.move(named, 1, #named, #list + 1, list), ", ") .. "}"
 end
 
 ---@param packed string
@@ -115,7 +88,7 @@ function stored.agent(session, manager, id)
 		lines[#lines + 1] = ("field\t%s\t%s"):format(show_packed(key, 1), show_packed(value, 1))
 	end
 	table.sort(lines)
-	table.insert(lines, 1, record.schema == 0 and "no state is stored" or "version\t" .. record.schema)
+	table.insert(lines, 1, lines[1] and "version\t" .. record.schema or "no state is stored")
 	add_lines(lines, inbox.reminders, function(reminder)
 		local body = show_body(session, reminder.body, manager, id, nil, reminder.name)
 		return ("reminder\t%s\t%s\t%s"):format(quote(reminder.name), show_time(reminder.due), body)
