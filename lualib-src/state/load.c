@@ -264,21 +264,14 @@ void load_spare_defaults(lua_State *L, struct journal *journal) {
 	if (lua_isnil(L, journal_push(L, PART_SPARE))) {
 		return;
 	}
-	if (journal_has_changes(
-			journal)) { // a migration may have moved stored values into a spare, so they are stored together
+	if (journal->is_open) { // a migration may have put stored values into a spare, so it is stored with the migration
 		write_spares(L);
 		return;
 	}
-	const struct journal before = *journal;
 	changes_open(L, journal);
 	lua_pushcfunction(L, commit_spares);
-	const bool is_done = lua_pcall(L, 0, 0, 0) == LUA_OK;
-	if (!is_done) {
+	if (lua_pcall(L, 0, 0, 0) != LUA_OK) {
 		changes_roll_back(L, journal);
-	}
-	journal->is_open = before.is_open;
-	journal->writer = before.writer;
-	if (!is_done) {
 		lua_error(L);
 	}
 }

@@ -23,8 +23,8 @@ void load_take_back_defaults(lua_State *L, int lent);
 // before it changes anything.
 void load_fields(lua_State *L, int fields);
 
-// Puts back each default that the load took out, unless its key has been written since. Only in a transaction
-// that has already written something is this a change.
+// Puts back each default that the load took out, unless its key has been written since. Only in a transaction is
+// this a change.
 void load_spare_defaults(lua_State *L, struct journal *journal);
 
 #endif

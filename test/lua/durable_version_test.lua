@@ -62,6 +62,15 @@ for name, step in pairs {
 	end)
 end
 
+case("a migration that only fills a new default is stored with the new version", function()
+	local manager = durable.manager()
+	manager:agent_call("copies", "add", 2)
+	local options = "{ version = 2, migrate = { function(old) wallet.gold = old.gold end } }"
+	assert(reload(manager, "copies", WITH_LOCALS:format(options)))
+	manager:agent_call("copies", "run", "agent.remind('later', skynet.time() + 900, 'get')")
+	equal({ record(manager, "copies").schema, durable.stored(manager, "copies").wallet }, { 2, { gold = 2 } })
+end)
+
 case("a write to a default that the stored state lacks raises, until it is put into the state", function()
 	local manager = durable.manager()
 	testing.expect_log "a default that the stored state does not have"

@@ -17,8 +17,8 @@ function journal.new(defaults) end
 ---@param fields table<string, string> the packed value of each packed key
 function journal.load(fields) end
 
----Gives its default to each key that was neither stored nor written since. They are stored with the next change. Call
----it inside the transaction of a migration, after the migration has run.
+---Gives its default to each key that was neither stored nor written since. They are stored with the next change. In a
+---transaction, they are a part of it: a migration calls this after its steps.
 function journal.fill_defaults() end
 
 ---Raises if the defaults cannot be stored.
