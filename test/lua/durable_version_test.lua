@@ -185,6 +185,18 @@ case("state that cannot be used fails the load, and is left as it is", function(
 	assert_refused(manager, "damaged", "state = agent.state { bag = {} }", "cannot be read")
 end)
 
+case("an id that some store, or an import, could not take fails the load", function()
+	local manager, longest = durable.manager { policy = "lru" }, ("x"):rep(255)
+	testing.expect_log "id has at most 255 bytes"
+	local failure = durable.failure(manager, longest .. "x", "add", 1)
+	equal({ failure.code, failure.message:match "a durable.*" }, {
+		"load_failed",
+		"a durable agent's id has at most 255 bytes, not 256",
+	})
+	manager:agent_call(longest, "add", 1)
+	equal(durable.stored(manager, longest).gold, 1)
+end)
+
 case("wrong options are named", function()
 	local manager = durable.manager()
 	durable.begin_with(

@@ -16,6 +16,7 @@ local skynet = require "skynet"
 
 -- Any store, and any reader of JSON, can hold such an integer exactly.
 local WRITER_MASK <const> = (1 << 53) - 1
+local LONGEST_ID <const> = 255
 
 ---@type table, integer, table<integer, function>
 local state, version, migrations
@@ -119,6 +120,8 @@ function setup.load(id, is_frozen, order)
 		return "it calls agent.state, but its manager does not have the option `durable`"
 	elseif not transactions then
 		return "its manager has the option `durable`, but it does not call agent.state"
+	elseif #tostring(id) > LONGEST_ID then
+		return ("a durable agent's id has at most %d bytes, not %d"):format(LONGEST_ID, #tostring(id))
 	end
 	local ok, record, has_posts =
 		pcall(skynet.call, ".agent_store", "lua", "load", order.manager, tostring(id), order.claim, writer)
