@@ -42,6 +42,18 @@ function commands.wait()
     commands.add()
 end
 
+function commands.wait_then_double(kind)
+    for place, command in ipairs { "wait", "double" } do
+        if kind == "post" then
+            agent.post("players", 1, command)
+        else
+            agent.remind(command, skynet.time() + place / 100, command)
+        end
+    end
+end
+
+function commands.double() state.got = state.got * 2 end
+
 function commands.look() return state.got end
 
 agent.start { commands = commands }
@@ -67,11 +79,12 @@ require "skynet.manager"
 local function crash() if skynet.getenv "is_doomed" then os.execute "kill -9 $PPID" end end
 skynet.register ".main"
 skynet.dispatch("lua", crash)
-skynet.timeout(100, function() if not skynet.getenv "is_first" then crash() end end)
+if not skynet.getenv "kind" then skynet.timeout(100, crash) end
 local players = require("agent_manager").new { name = "players", service = "player", policy = "lru", durable = true }
-if skynet.getenv "is_first" then players:post(1, "wait") end
+local function has(what) return skynet.call(".agent_store", "lua", what, "players", nil, 1)[1] end
 skynet.fork(function()
-    while skynet.call(".agent_store", "lua", "receivers", "players", nil, 1)[1] do skynet.sleep(1) end
+    if skynet.getenv "kind" then players:agent_call(1, "wait_then_double", skynet.getenv "kind") end
+    while has "receivers" or has "schedule" do skynet.sleep(1) end
     print("result", players:agent_call(1, "look"))
     skynet.shutdown()
 end)
@@ -97,13 +110,19 @@ class CrashingPost(TestCase):
     def test_so_is_a_reminder(self):
         self.check("reminder")
 
-    def test_no_post_is_blamed_while_the_node_also_crashes_without_it(self):
+    def check_crash_loop(self, kind):
         files = {"main.lua": service(CRASH_LOOP), "player.lua": AGENT}
-        first = self.start_node({"is_first": True, "is_doomed": True}, files)
+        first = self.start_node({"kind": kind, "is_doomed": True}, files)
         self.assertEqual(first.wait(), -signal.SIGKILL)
         settings = {"agent_store": f"sqlite:{first.folder}/agents.db"}
         for _ in range(5):
             self.assertEqual(self.start_node(settings | {"is_doomed": True}, files).wait(), -signal.SIGKILL)
         last = self.start_node(settings, files)
         self.assertEqual(last.wait(), 0)
-        last.wait_for_log("result\t1\n")
+        last.wait_for_log("result\t2\n")
+
+    def test_posts_keep_their_order_while_the_node_also_crashes_without_them(self):
+        self.check_crash_loop("post")
+
+    def test_so_do_reminders(self):
+        self.check_crash_loop("reminder")

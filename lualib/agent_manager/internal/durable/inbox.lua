@@ -119,7 +119,8 @@ local function deliver_list(list, earlier, stay_until)
 		if earlier[label] or not jobs.drainer or transactions.now() < stay_until then
 			local retry, failure = deliver_item(item, earlier[label])
 			retries[label] = retry
-			if failure or retry and not item.name then
+			-- Other reminders pass one that has failed, but not a suspect, which may be sound.
+			if failure or retry and not (item.name and retry.failure) then
 				return retries, true, failure
 			end
 		elseif item.name then
