@@ -13,6 +13,9 @@
 // A few survivors can hold many pages that their owner will never fill again. So a heap with much free space gives its
 // sparse pages to the common heap, and any heap adopts pages from there before it makes the process larger. The old
 // owner's blocks in such a page are strays. It frees them in batches, by sending each to the page's present owner.
+//
+// An empty page is faster to fill than holes are. But while heaps come and go there is always an empty page, and the
+// holes would only grow. So once the common heap has much free space, its pages are taken first.
 #include "base/memory_heap.h"
 
 #include "base/assert.h"
@@ -27,6 +30,7 @@ enum {
 	SPARSE_BYTES = CAPACITY / 4, // the free bytes for which a busy heap gives a page away
 	MOST_HARVESTS = 8,           // for one request, which may be too large for every hole
 	FEW_PAGES = 8,
+	TOLERATED_BYTES = 1 << 20, // free in the common heap
 	OUTBOX_CAPACITY = 64,
 };
 
@@ -41,8 +45,16 @@ static struct spinlock common_lock;
 static struct small_heap common = {.open_pages = {&common.open_pages, &common.open_pages},
                                    .closed_pages = {&common.closed_pages, &common.closed_pages}};
 
+// Whether `common` has more than TOLERATED_BYTES free. Written under the lock, and read without it as a hint.
+static atomic_bool is_common_sparse;
+
 // The sum of `counted_bytes` over all heaps but the common one.
 static atomic_size_t counted_free_bytes;
+
+static void unlock_common(void) {
+	atomic_store_explicit(&is_common_sparse, common.free_bytes > TOLERATED_BYTES, memory_order_relaxed);
+	spinlock_unlock(&common_lock);
+}
 
 static void before_fork(void) {
 	spinlock_lock(&common_lock);
@@ -74,6 +86,10 @@ void small_heap_init(struct small_heap *heap) {
 
 static struct page *first_page(const struct list_node *list) {
 	return list_empty(list) ? NULL : CONTAINER_OF(list->next, struct page, node);
+}
+
+static struct page *last_page(const struct list_node *list) {
+	return list_empty(list) ? NULL : CONTAINER_OF(list->previous, struct page, node);
 }
 
 static void list_page(struct small_heap *heap, struct page *page, bool is_open) {
@@ -120,7 +136,7 @@ static void send_outbox(struct small_heap *heap) {
 			atomic_store_explicit(&owner->inbox, stray, memory_order_relaxed);
 		}
 	}
-	spinlock_unlock(&common_lock);
+	unlock_common();
 	heap->outbox_count = 0;
 }
 
@@ -222,18 +238,29 @@ static void harvest(struct small_heap *heap, struct page *page) {
 
 // Allocation
 
+// Takes the page that opened last. It is still in the cache, and its strays may live about as long as the new blocks.
 static bool adopt_page(struct small_heap *heap) {
 	spinlock_lock(&common_lock);
-	struct page *page = first_page(&common.open_pages);
+	struct page *page = last_page(&common.open_pages);
 	if (page != NULL) {
 		remove_page(&common, page);
 		add_page(heap, page, true);
 	}
-	spinlock_unlock(&common_lock);
+	unlock_common();
 	if (page != NULL) {
 		harvest(heap, page);
 	}
 	return page != NULL;
+}
+
+static struct span *adopt_span(struct small_heap *heap, size_t size) {
+	// A small heap may never fill the pages that do not fit this request.
+	const size_t most_adoptions = heap->page_count < FEW_PAGES ? 1 : MOST_HARVESTS;
+	struct span *span = NULL;
+	for (size_t i = 0; span == NULL && i < most_adoptions && adopt_page(heap); i++) {
+		span = take_span(heap, size);
+	}
+	return span;
 }
 
 // `page` may be NULL.
@@ -255,13 +282,14 @@ static struct span *find_more_spans(struct small_heap *heap, size_t size) {
 		harvest(heap, first_page(&heap->open_pages));
 		span = take_span(heap, size);
 	}
+	if (span == NULL && atomic_load_explicit(&is_common_sparse, memory_order_relaxed)) {
+		span = adopt_span(heap, size);
+	}
 	if (span == NULL) {
 		span = add_empty_page(heap, pages_take_used());
 	}
-	// A small heap may never fill the pages that do not fit this request.
-	size_t adoptions = heap->page_count < FEW_PAGES ? 1 : MOST_HARVESTS;
-	for (size_t i = 0; span == NULL && i < adoptions && adopt_page(heap); i++) {
-		span = take_span(heap, size);
+	if (span == NULL) {
+		span = adopt_span(heap, size);
 	}
 	return span != NULL ? span : add_empty_page(heap, pages_take_new());
 }
@@ -307,7 +335,7 @@ static void give_away(struct small_heap *heap, struct page *page) {
 	remove_page(heap, page);
 	spinlock_lock(&common_lock);
 	add_page(&common, page, page->free_bytes >= SHARABLE_BYTES);
-	spinlock_unlock(&common_lock);
+	unlock_common();
 }
 
 static bool has_free_share(const struct small_heap *heap, size_t sixteenths) {

@@ -10,27 +10,26 @@
 
 #include <cmocka.h>
 
-enum { SLOTS = 20000 };
-
 // A heap, and blocks that are each filled with one byte.
 struct user {
 	struct small_heap heap;
 	uint32_t seed;
-	size_t bytes, damaged;
+	size_t bytes, damaged, slots;
 	struct block {
 		unsigned char *start, fill;
 		size_t size;
-	} blocks[SLOTS];
+	} blocks[];
 };
 
 static size_t below(struct user *user, size_t limit) {
 	return random_below(&user->seed, (uint32_t)limit);
 }
 
-static struct user *new_user(uint32_t seed) {
-	struct user *user = calloc(1, sizeof *user);
+static struct user *new_user(uint32_t seed, size_t slots) {
+	struct user *user = calloc(1, sizeof *user + slots * sizeof *user->blocks);
 	small_heap_init(&user->heap);
 	user->seed = seed;
+	user->slots = slots;
 	return user;
 }
 
@@ -60,7 +59,7 @@ static size_t any_size(struct user *user) {
 
 // Returns how many blocks were misaligned or overwritten.
 static size_t delete_user(struct user *user) {
-	for (size_t slot = 0; slot < SLOTS; slot++) {
+	for (size_t slot = 0; slot < user->slots; slot++) {
 		drop(user, slot);
 	}
 	small_heap_close(&user->heap);
@@ -90,12 +89,12 @@ static void spike(struct user *user, size_t slots) {
 // Must come first: the pool has no used pages yet, so it can only grow.
 static void other_heaps_fill_the_gaps_between_survivors(void **unused) {
 	(void)unused;
-	enum { USERS = 60 };
+	enum { USERS = 60, SLOTS = 4000 };
 	struct user *users[USERS];
 	size_t bytes = 0;
 	for (size_t i = 0; i < USERS; i++) {
-		users[i] = new_user((uint32_t)i);
-		spike(users[i], 4000);
+		users[i] = new_user((uint32_t)i, SLOTS);
+		spike(users[i], SLOTS);
 		bytes += users[i]->bytes;
 	}
 	assert_in_range(taken_bytes(), bytes, bytes * 5 / 2); // each heap alone would keep ten times its bytes
@@ -125,7 +124,8 @@ static void blocks_that_are_made_together_lie_together(void **unused) {
 // Each phase prefers another size, so the holes of the last phase never fit exactly.
 static void a_long_life_does_not_fragment_a_heap(void **unused) {
 	(void)unused;
-	struct user *user = new_user(7);
+	enum { SLOTS = 20000 };
+	struct user *user = new_user(7, SLOTS);
 	size_t most_bytes = 0;
 	for (size_t phase = 0; phase < 40; phase++) {
 		size_t favorite = SMALLEST_BLOCK + phase * 37 % 200;
@@ -142,8 +142,32 @@ static void a_long_life_does_not_fragment_a_heap(void **unused) {
 	assert_int_equal(taken_bytes(), 0);
 }
 
+// As under an LRU policy: each new heap replaces the oldest, whose pages leave the pool never empty.
+static void heaps_that_come_and_go_do_not_grow_the_process(void **unused) {
+	(void)unused;
+	enum { USERS = 1000, TURNOVERS = 6, BLOCKS = 200 };
+	struct user *users[USERS] = {0};
+	size_t first_bytes = 0;
+	for (uint32_t turnover = 0; turnover < TURNOVERS; turnover++) {
+		for (uint32_t i = 0; i < USERS; i++) {
+			assert_true(users[i] == NULL || delete_user(users[i]) == 0);
+			users[i] = new_user(turnover * USERS + i, BLOCKS);
+			for (size_t step = 0; step < BLOCKS + BLOCKS / 2; step++) {
+				put(users[i], step < BLOCKS ? step : below(users[i], BLOCKS), any_size(users[i]));
+			}
+			small_heap_shrink(&users[i]->heap);
+		}
+		first_bytes = turnover == 0 ? taken_bytes() : first_bytes;
+		assert_in_range(taken_bytes(), 1, first_bytes * 9 / 8);
+	}
+	for (size_t i = 0; i < USERS; i++) {
+		assert_int_equal(delete_user(users[i]), 0);
+	}
+	assert_int_equal(taken_bytes(), 0);
+}
+
 static void *spike_and_end_many_heaps(void *damaged) {
-	enum { USERS = 4 };
+	enum { USERS = 4, SLOTS = 2000 };
 	struct user *users[USERS] = {0};
 	for (size_t round = 0; round < 200 + USERS; round++) {
 		struct user **user = &users[round % USERS];
@@ -152,8 +176,8 @@ static void *spike_and_end_many_heaps(void *damaged) {
 			*user = NULL;
 		}
 		if (round < 200) {
-			*user = *user != NULL ? *user : new_user((uint32_t)round);
-			spike(*user, 1 + below(*user, 2000));
+			*user = *user != NULL ? *user : new_user((uint32_t)round, SLOTS);
+			spike(*user, 1 + below(*user, SLOTS));
 		}
 	}
 	return NULL;
@@ -179,6 +203,7 @@ int main(void) {
 		cmocka_unit_test(other_heaps_fill_the_gaps_between_survivors),
 		cmocka_unit_test(blocks_that_are_made_together_lie_together),
 		cmocka_unit_test(a_long_life_does_not_fragment_a_heap),
+		cmocka_unit_test(heaps_that_come_and_go_do_not_grow_the_process),
 		cmocka_unit_test(pages_and_strays_move_between_threads),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
