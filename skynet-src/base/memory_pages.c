@@ -4,8 +4,9 @@
 // which stock each of those is. Each thread also caches a few free pages, so most pages change hands without the lock.
 //
 // A background thread, the keeper, does what is slow. It releases the pages that nobody has needed for a second. While
-// the pool grows, it also fills the next region ahead of time. So that region can be one huge page, and no worker
-// waits for the kernel to find and clear it. A small pool has no keeper and no huge pages.
+// the pool grows fast, it also fills the next region ahead of time. So that region can be one huge page, and no worker
+// waits for the kernel to find and clear it. Filling can occupy a core for milliseconds, which delays messages more
+// than the page faults of slow growth do. A small pool has no keeper and no huge pages.
 #include "base/memory_pages.h"
 
 #include "base/assert.h"
@@ -26,6 +27,8 @@ enum {
 	SMALL_POOL_PAGES = REGION_PAGES,      // up to this size, no region is filled
 	LARGE_POOL_PAGES = 32 * REGION_PAGES, // from this size on, filled pages stay when the pool stops growing
 	LEAST_RESERVE_PAGES = 256,
+	LAP_PAGES = 256, // growth is timed in laps of this many pages
+	FAST_LAP_MS = 10,
 	CACHED_PAGES = 64,
 	REGION_BUCKETS = 512,
 };
@@ -58,6 +61,11 @@ static struct {
 	size_t taken;
 	size_t unneeded; // the lowest that counts[USED] has been in this second
 	bool has_grown;  // since the keeper last released pages
+	struct {
+		size_t pages;
+		uint64_t began_at;
+		bool last_was_fast;
+	} lap;
 	bool has_keeper;
 	bool keeper_will_release; // it has set itself a time for that
 	struct parker keeper;
@@ -170,8 +178,8 @@ static size_t reserve(void) {
 // Absent pages are used up before the pool grows, except for a region's worth. A worker adds such a region when the
 // keeper is late, and the keeper must not then wait until the worker has taken a fault for each of its pages.
 static bool needs_filled_region(void) {
-	return pool.has_grown && pool.taken > SMALL_POOL_PAGES && pool.counts[FILLED] < REGION_PAGES / 2 &&
-	       pool.counts[ABSENT] < REGION_PAGES;
+	return pool.has_grown && pool.lap.last_was_fast && pool.taken > SMALL_POOL_PAGES &&
+	       pool.counts[FILLED] < REGION_PAGES / 2 && pool.counts[ABSENT] < REGION_PAGES;
 }
 
 static bool has_spare_filled_pages(void) {
@@ -351,12 +359,22 @@ void *pages_take_used(void) {
 	return cache.pages[cache.count];
 }
 
+static void note_growth(void) {
+	pool.has_grown = true;
+	if (++pool.lap.pages == LAP_PAGES) {
+		uint64_t now = clock_ns();
+		pool.lap.last_was_fast = (now - pool.lap.began_at) / NS_PER_MS < FAST_LAP_MS;
+		pool.lap.began_at = now;
+		pool.lap.pages = 0;
+	}
+}
+
 void *pages_take_new(void) {
 	char *page;
 	do {
 		spinlock_lock(&pool.lock);
 		page = take(pool.counts[FILLED] > 0 ? FILLED : ABSENT);
-		pool.has_grown = true;
+		note_growth();
 		unlock_and_call_keeper(needs_filled_region());
 	} while (page == NULL && add_region(ABSENT));
 	return page;
