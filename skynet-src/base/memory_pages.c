@@ -30,6 +30,7 @@ enum {
 	LAP_PAGES = 256, // growth is timed in laps of this many pages
 	FAST_LAP_MS = 10,
 	CACHED_PAGES = 64,
+	CACHE_LINE = 64,
 	REGION_BUCKETS = 512,
 };
 
@@ -377,6 +378,10 @@ void *pages_take_new(void) {
 		note_growth();
 		unlock_and_call_keeper(needs_filled_region());
 	} while (page == NULL && add_region(ABSENT));
+	// The keeper has cleared the page on another core. Asked for together, its lines arrive in parallel.
+	for (size_t offset = 0; page != NULL && offset < PAGE_BYTES; offset += CACHE_LINE) {
+		__builtin_prefetch(page + offset, 1);
+	}
 	return page;
 }
 
