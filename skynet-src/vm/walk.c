@@ -1,24 +1,11 @@
 // Reads a table's array and nodes in batches.
-//
-// The tables of a service that has been idle are not in the processor's cache. A serializer that enters them one by one
-// waits for each in turn. A batch asks for the contents of all its tables at once, so that the waits overlap.
 #include "vm/walk.h"
 
 #include "vm/internals.h"
 
 #include <string.h>
 
-enum { CACHE_LINE = 64, FEW_NODES = 8 };
-
-static inline void prefetch_contents(const Table *table) {
-	if (table->array != NULL) {
-		__builtin_prefetch(table->array);
-	}
-	__builtin_prefetch(table->node);
-	if (sizenode(table) * sizeof(Node) > CACHE_LINE) {
-		__builtin_prefetch((const char *)table->node + CACHE_LINE);
-	}
-}
+enum { FEW_NODES = 8 };
 
 static inline __attribute__((always_inline)) void describe(const TValue *from, struct skynet_value *value) {
 	value->type = ttype(from);
@@ -30,7 +17,6 @@ static inline __attribute__((always_inline)) void describe(const TValue *from, s
 		value->integer = ivalue(from);
 	} else if (ttistable(from)) {
 		value->pointer = hvalue(from);
-		prefetch_contents(hvalue(from));
 	} else if (ttisboolean(from)) {
 		value->boolean = ttistrue(from);
 	} else if (ttisfloat(from)) {
