@@ -184,10 +184,12 @@ testing.case("a locked file holds commits back, and no read", function()
 	equal(written(), { "stored" })
 end)
 
+local LONG_STRING_TAG = skynet.packstring(("x"):rep(1 << 16)):sub(1, 1)
+
 -- Sends bytes as an agent sends its packed commit, with a length of 4 bytes. Returns a table that gets the answer.
 local function begin_packed(bytes)
-	local call, tag = {}, skynet.packstring(("x"):rep(1 << 16)):sub(1, 1)
-	local message = skynet.packstring "commit" .. tag .. string.pack("<s4", bytes)
+	local call = {}
+	local message = skynet.packstring "commit" .. LONG_STRING_TAG .. string.pack("<s4", bytes)
 	skynet.fork(function()
 		call.answer = {
 			pcall(function()
