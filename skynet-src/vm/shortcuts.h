@@ -132,6 +132,8 @@ static inline bool step_pairs(lua_State *L, StkId loop, const Table *table) {
 	return true;
 }
 
+enum { RECORDS_AHEAD = 2 };
+
 static inline bool step_ipairs(lua_State *L, StkId loop, const Table *table) {
 	const TValue *key = s2v(loop + FOR_KEY);
 	if (!ttisinteger(key) || (lua_Unsigned)ivalue(key) >= table->alimit || isempty(&table->array[ivalue(key)])) {
@@ -139,6 +141,11 @@ static inline bool step_ipairs(lua_State *L, StkId loop, const Table *table) {
 	}
 	setivalue(s2v(loop + FOR_VARIABLES), ivalue(key) + 1);
 	setobj2s(L, loop + FOR_VARIABLES + 1, &table->array[ivalue(key)]);
+	// In an agent that has been idle, each record of a list is out of the cache. So the loop asks for them early.
+	const lua_Unsigned ahead = (lua_Unsigned)ivalue(key) + RECORDS_AHEAD;
+	if (ahead < table->alimit && ttistable(&table->array[ahead])) {
+		__builtin_prefetch(hvalue(&table->array[ahead]));
+	}
 	return true;
 }
 
