@@ -145,18 +145,12 @@ static bool has_searcher(lua_State *L, int searchers, int position, lua_CFunctio
 	return has;
 }
 
-// As lua_getfield, for a key that is on the stack and so need not be interned again.
-static int get_at(lua_State *L, int table, int key) {
-	table = lua_absindex(L, table);
-	lua_pushvalue(L, key);
-	return lua_gettable(L, table);
-}
-
 // Whether `require` would load the module, and would have to take it from lua_searcher if that finds it.
-static bool goes_to_lua_searcher(lua_State *L, int name) {
-	return lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE) == LUA_TTABLE && get_at(L, -1, name) == LUA_TNIL &&
-	       lua_getfield(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE) == LUA_TTABLE && get_at(L, -1, name) == LUA_TNIL &&
-	       lua_getfield(L, PACKAGE, "searchers") == LUA_TTABLE &&
+static bool goes_to_lua_searcher(lua_State *L, const char *name) {
+	return lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE) == LUA_TTABLE &&
+	       lua_getfield(L, -1, name) == LUA_TNIL &&
+	       lua_getfield(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE) == LUA_TTABLE &&
+	       lua_getfield(L, -1, name) == LUA_TNIL && lua_getfield(L, PACKAGE, "searchers") == LUA_TTABLE &&
 	       has_searcher(L, -1, PRELOAD_SEARCHER, builtin_searchers[PRELOAD_SEARCHER]) &&
 	       has_searcher(L, -1, LUA_SEARCHER, lua_searcher);
 }
@@ -168,7 +162,7 @@ static int require(lua_State *L) {
 	const char *name = luaL_checkstring(L, NAME);
 	lua_settop(L, NAME);
 	struct cache_value value;
-	if (!goes_to_lua_searcher(L, NAME) || cache_mode(L) == CACHE_OFF ||
+	if (!goes_to_lua_searcher(L, name) || cache_mode(L) == CACHE_OFF ||
 	    !cache_get((struct cache_key){CACHED_MODULE, name, package_path(L, "path")}, &value) || value.chunk == NULL) {
 		return builtin_require(L);
 	}
@@ -179,13 +173,11 @@ static int require(lua_State *L) {
 	lua_pushvalue(L, NAME);
 	lua_pushvalue(L, FILENAME);
 	lua_call(L, 2, 1);
-	if (lua_isnil(L, -1) && get_at(L, LOADED, NAME) == LUA_TNIL) {
+	if (lua_isnil(L, -1) && lua_getfield(L, LOADED, name) == LUA_TNIL) {
 		lua_pushboolean(L, true);
 	}
-	lua_pushvalue(L, NAME);
-	lua_insert(L, -2);
-	lua_settable(L, LOADED);
-	get_at(L, LOADED, NAME);
+	lua_setfield(L, LOADED, name);
+	lua_getfield(L, LOADED, name);
 	lua_pushvalue(L, FILENAME);
 	return 2;
 }

@@ -119,4 +119,11 @@ testing.case("after start, an init function runs at once", function()
 	testing.raises("skynet.init needs a function, not a string", skynet.init, "later")
 end)
 
+module("plain", "return {}")
+local plain, with_nul = require "plain", require "plain\0rest"
+
+testing.case("a module's name ends at a NUL byte, as in plain Lua", function()
+	assert(with_nul == plain)
+end)
+
 testing.run()
